@@ -1,0 +1,67 @@
+//! Takes one engine through the chosen workloads, and opens and closes its stores.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::args::Args;
+use crate::data::Data;
+use crate::engine::{Engine, Setup};
+use crate::measurement::{Measurement, Run};
+use crate::system;
+use crate::workloads::{Needs, Workload};
+
+struct Store<E> {
+    // Declared first, so that it closes before its files are deleted.
+    engine: E,
+    _directory: TempDir,
+}
+
+struct Driver<'a, E> {
+    directory: &'a Path,
+    args: &'a Args,
+    /// The open store, if it holds every key's value. No other store outlives its workload.
+    loaded: Option<Store<E>>,
+}
+
+pub fn run<E: Engine>(name: &str, directory: &Path, args: &Args) -> Result<Run> {
+    let mut driver = Driver::<E> { directory, args, loaded: None };
+    let mut measurements = Vec::new();
+    for workload in args.workloads() {
+        let measurement = driver.measure(workload).context(workload)?;
+        eprintln!("  {name} {workload}: {:.1} {}", measurement.cost.value, workload.unit());
+        measurements.push(measurement);
+    }
+    Ok(Run { engine: name.to_owned(), measurements, resident_bytes_peak: system::resident_bytes_peak()? })
+}
+
+impl<E: Engine> Driver<'_, E> {
+    fn measure(&mut self, workload: Workload) -> Result<Measurement> {
+        let mut store = match workload.needs() {
+            Needs::EmptyStore => self.open()?,
+            Needs::LoadedStore => {
+                if self.loaded.is_none() {
+                    self.measure(Workload::Insert).context("loading the keys")?;
+                }
+                self.loaded.take().expect("insert leaves a loaded store")
+            }
+        };
+        // Neither what came before nor the deletion of its files may be charged to this workload.
+        system::write_back(self.directory)?;
+        let data = Data::new(self.args.seed, workload as u64);
+        let (cost, checksum) = workload.run(&mut store.engine, data, self.args.keys)?;
+        if workload == Workload::Insert || workload.needs() == Needs::LoadedStore {
+            self.loaded = Some(store);
+        }
+        Ok(Measurement { workload, cost, checksum })
+    }
+
+    fn open(&mut self) -> Result<Store<E>> {
+        // Two open stores would hold two memory budgets.
+        self.loaded = None;
+        let directory = TempDir::new_in(self.directory)?;
+        let setup = Setup::create(directory.path(), (self.args.memory as usize) << 20)?;
+        Ok(Store { engine: E::open(&setup).context("opening the store")?, _directory: directory })
+    }
+}

@@ -1,0 +1,41 @@
+//! What the benchmark asks of Linux.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustix::time::{ClockId, clock_gettime};
+use tempfile::TempDir;
+
+/// Creates a directory of our own in `parent`, or in the system's temporary folder. Dropping it deletes it.
+pub fn scratch_directory(parent: Option<&Path>) -> Result<TempDir> {
+    let parent = parent.map_or_else(std::env::temp_dir, Path::to_path_buf);
+    fs::create_dir_all(&parent)
+        .and_then(|()| TempDir::with_prefix_in("siltstone-peers-", &parent))
+        .with_context(|| format!("cannot create a scratch folder in {}", parent.display()))
+}
+
+/// Whether `directory` is on a tmpfs, where a sync costs nothing.
+pub fn is_in_memory(directory: &Path) -> Result<bool> {
+    const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
+    Ok(rustix::fs::statfs(directory)?.f_type == TMPFS_MAGIC)
+}
+
+/// Writes out every dirty page of the file system that holds `directory`.
+pub fn write_back(directory: &Path) -> Result<()> {
+    Ok(rustix::fs::syncfs(File::open(directory)?)?)
+}
+
+/// The user and system time of all threads of this process, past and present.
+pub fn cpu_time() -> Duration {
+    let time = clock_gettime(ClockId::ProcessCPUTime);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// The most memory that this process has had resident, mapped files included.
+pub fn resident_bytes_peak() -> Result<u64> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    let field = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+    Ok(field.context("the process status has no peak resident size")?.trim().parse::<u64>()? * 1024)
+}
