@@ -1,0 +1,72 @@
+//! Waiting for background work. Every wait goes through here, so that a simulation can do the work in its place.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::Budget;
+
+/// A value that threads change and wait on.
+#[derive(Default)]
+pub(crate) struct Monitor<T> {
+    value: Mutex<T>,
+    changed: Condvar,
+}
+
+impl<T> Monitor<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self { value: Mutex::new(value), changed: Condvar::new() }
+    }
+
+    /// For changes that nobody waits for.
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        self.value.lock()
+    }
+
+    pub(crate) fn update<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
+        let result = change(&mut self.value.lock());
+        self.changed.notify_all();
+        result
+    }
+
+    /// Waits until `ready` returns something.
+    pub(crate) fn wait<R>(&self, budget: &Budget, mut ready: impl FnMut(&mut T) -> Option<R>) -> R {
+        let mut value = self.value.lock();
+        loop {
+            if let Some(result) = ready(&mut value) {
+                return result;
+            }
+            if !budget.workers().is_simulated() {
+                self.changed.wait(&mut value);
+            } else {
+                MutexGuard::unlocked(&mut value, || budget.workers().pause(Duration::from_millis(1)));
+            }
+        }
+    }
+}
+
+/// A result that one thread produces and others wait for.
+#[derive(Clone)]
+pub(crate) struct Promise<T> {
+    result: Arc<Monitor<Option<T>>>,
+    budget: Budget,
+}
+
+impl<T: Clone> Promise<T> {
+    pub(crate) fn new(budget: &Budget) -> Self {
+        Self { result: Arc::new(Monitor::new(None)), budget: budget.clone() }
+    }
+
+    pub(crate) fn fulfil(&self, result: T) {
+        self.result.update(|slot| *slot = Some(result));
+    }
+
+    pub(crate) fn is_fulfilled(&self) -> bool {
+        self.result.lock().is_some()
+    }
+
+    pub(crate) fn wait(&self) -> T {
+        self.result.wait(&self.budget, |slot| slot.clone())
+    }
+}

@@ -1,0 +1,324 @@
+//! Reading and writing rows.
+
+use std::ops::ControlFlow;
+
+use super::catalog::{Catalog, State, StateId, StateIndex};
+use super::files::RunWriter;
+use super::key::{Item, KEY_BYTES_MAX, RowKey, VALUE_BYTES_MAX, check_len};
+use super::layer::{Layer, Layers, MapKey, MapMerge, take_own};
+use super::list::ListCursor;
+use super::memory::{CACHED_BYTES_MAX, Cached, Change};
+use super::sources::combine;
+use super::writer::Writer;
+use crate::error::{Error, Result};
+use crate::sst::{Entry, Hides, Horizon, KeyGroup, RowKind};
+
+/// A scan that steps over this many dead entries at the front of a map leaves a marker, so that the next need not.
+const DEAD_PREFIX_MAX: usize = 8;
+
+#[inline(always)]
+fn registered(catalog: &Catalog, state: StateIndex) -> &State {
+    catalog.get(state).expect("the call has checked its state")
+}
+
+impl Writer {
+    /// The state, if it is one of this engine's and of this kind.
+    #[inline(always)]
+    pub(super) fn own_state(&self, id: StateId, kind: Option<RowKind>) -> Result<&State> {
+        #[cold]
+        fn refused(state: Option<&State>, kind: Option<RowKind>) -> Error {
+            Error::Invalid(match (state, kind) {
+                (Some(state), Some(kind)) => {
+                    format!("state {:?} is a {}, not a {kind}", state.record.name, state.kind())
+                }
+                _ => "the state has been dropped, or was registered with another store".to_owned(),
+            })
+        }
+        match self.catalog.get(id.index).filter(|_| id.engine == self.engine) {
+            Some(state) if kind.is_none_or(|kind| kind == state.kind()) => Ok(state),
+            state => Err(refused(state, kind)),
+        }
+    }
+
+    /// Checks a call's state and key.
+    #[inline(always)]
+    fn state(&self, state: StateId, kind: Option<RowKind>, key: &RowKey<'_>) -> Result<&State> {
+        #[cold]
+        fn foreign(writer: &Writer, group: u16) -> Error {
+            Error::Invalid(format!("the key is in key group {group}, and this store owns {}", writer.shared.groups))
+        }
+        if !self.shared.groups.contains(key.group()) {
+            return Err(foreign(self, key.group));
+        }
+        self.own_state(state, kind)
+    }
+
+    /// Checks a read, and returns the horizon behind which it sees nothing.
+    #[inline(always)]
+    fn visible(&self, state: StateId, kind: RowKind, key: &RowKey<'_>) -> Result<Horizon> {
+        let state = self.state(state, Some(kind), key)?;
+        Ok(match state.stamps && state.hide_expired {
+            true => self.catalog.horizon(state, key.group, self.shared.time.now_ms()),
+            false => Horizon::NONE,
+        })
+    }
+
+    /// Checks a write, and stamps its entry.
+    #[inline(always)]
+    fn entry<'a>(&self, state: StateId, kind: RowKind, key: &RowKey<'_>, item: Item<'a>) -> Result<Entry<'a>> {
+        let state = self.state(state, Some(kind), key)?;
+        check_len("the value", item.bytes.len(), VALUE_BYTES_MAX)?;
+        let now = || self.catalog.group_time_ms(key.group, self.shared.time.now_ms());
+        let stamp_ms = if state.stamps { Some(item.stamp_ms.unwrap_or_else(now)) } else { None };
+        Ok(Entry { key: None, value: Some(item.bytes), stamp_ms })
+    }
+
+    #[inline(always)]
+    fn write(&mut self, state: StateId, key: &RowKey<'_>, change: Change<'_>) -> Result<()> {
+        self.shared.check_sound()?;
+        match change.entry() {
+            Some(entry) if entry.value.is_some_and(|it| it.len() > self.memtable_bytes_max.max(CACHED_BYTES_MAX)) => {
+                self.write_direct(state.index, key, entry, change.replaces_row())
+            }
+            _ => {
+                self.make_room()?;
+                self.cache.write(&mut self.sources.active, state.index, key, change);
+                Ok(())
+            }
+        }
+    }
+
+    /// Writes an entry that is larger than a memtable as a run of its own, straight from the caller's bytes.
+    #[cold]
+    fn write_direct(&mut self, id: StateIndex, key: &RowKey<'_>, entry: Entry<'_>, replaces_row: bool) -> Result<()> {
+        self.flush()?;
+        self.shared.wait_for_compaction()?;
+        let (shared, version) = (&self.shared, &self.sources.version);
+        let mut run =
+            RunWriter::new(&shared.dir, &self.catalog, shared.time.now_ms(), &version.runs, shared.groups.span());
+        let layer = Layer::of_entry(if replaces_row { Hides::All } else { Hides::Nothing }, entry);
+        run.write(registered(&self.catalog, id), &key.row(), &mut [layer], false)?;
+        shared.add_direct(run.finish()?);
+        self.refresh();
+        self.cache.forget(id, key, true);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn load_value(&mut self, id: StateIndex, key: &RowKey<'_>, cached: Cached) -> Result<Option<Entry<'_>>> {
+        let Cached::Unknown { link, seen, .. } = cached else { return Ok(None) };
+        let has_room = self.has_room();
+        let layer = self.sources.value(registered(&self.catalog, id), key, link)?;
+        // A row that was never there is not remembered, or a stream of new keys would push out the useful ones.
+        let keep = has_room && (seen || layer.is_some());
+        let entry = layer.map_or(Ok(None), |mut layer| layer.next(false))?;
+        if keep && entry.is_none_or(|entry| entry.encoded_len() <= CACHED_BYTES_MAX) {
+            self.scratch.clear();
+            entry.inspect(|entry| entry.push(&mut self.scratch));
+            self.cache.fill(id, RowKind::Value, key, &self.scratch);
+        }
+        Ok(entry)
+    }
+
+    /// Brings a list or a map into the cache, if it is small enough.
+    #[inline(never)]
+    fn load(&mut self, id: StateIndex, key: &RowKey<'_>, cached: Cached) -> Result<Cached> {
+        let Cached::Unknown { link, seen, large: false } = cached else { return Ok(cached) };
+        if !self.has_room() {
+            return Ok(cached);
+        }
+        let state = registered(&self.catalog, id);
+        let mut layers = self.sources.layers(state, key, link, &[])?;
+        if layers.is_empty() && !seen {
+            return Ok(Cached::Empty);
+        }
+        if combine(state.kind(), &mut layers, &mut self.scratch)? {
+            return Ok(Cached::Known(self.cache.fill(id, state.kind(), key, &self.scratch)));
+        }
+        self.cache.forget(id, key, true);
+        Ok(cached)
+    }
+
+    /// The layers of a list or a map.
+    #[inline]
+    fn layers(&mut self, id: StateIndex, key: &RowKey<'_>, from: &[u8]) -> Result<Layers<'_>> {
+        let mut cached = self.cache.look_up(id, key);
+        if let Cached::Unknown { .. } = cached {
+            cached = self.load(id, key, cached)?;
+        }
+        let mut layers = Layers::new();
+        match cached {
+            Cached::Empty => {}
+            Cached::Known(address) => layers.push(self.cache.layer(address, from)),
+            Cached::Unknown { link, .. } => {
+                layers = self.sources.layers(registered(&self.catalog, id), key, link, from)?
+            }
+        }
+        Ok(layers)
+    }
+}
+
+#[inline(always)]
+fn live<'a>(entry: Option<Entry<'a>>, horizon: Horizon) -> Option<Item<'a>> {
+    entry.and_then(Item::of).filter(|item| !horizon.expired(item.stamp_ms))
+}
+
+impl Writer {
+    /// Reads a value.
+    #[inline]
+    pub fn get(&mut self, state: StateId, key: &RowKey<'_>) -> Result<Option<Item<'_>>> {
+        let horizon = self.visible(state, RowKind::Value, key)?;
+        let entry = match self.cache.look_up(state.index, key) {
+            Cached::Empty => None,
+            Cached::Known(address) => {
+                let mut body = self.cache.body(address);
+                (!body.is_empty()).then(|| take_own(&mut body, false))
+            }
+            unknown => self.load_value(state.index, key, unknown)?,
+        };
+        Ok(live(entry, horizon))
+    }
+
+    /// Replaces a value.
+    #[inline]
+    pub fn put<'a>(&mut self, state: StateId, key: &RowKey<'_>, value: impl Into<Item<'a>>) -> Result<()> {
+        let entry = self.entry(state, RowKind::Value, key, value.into())?;
+        self.write(state, key, Change::Set(entry))
+    }
+
+    /// Empties a row of any kind, at a cost that does not depend on its size.
+    #[inline]
+    pub fn clear(&mut self, state: StateId, key: &RowKey<'_>) -> Result<()> {
+        self.state(state, None, key)?;
+        self.write(state, key, Change::Clear)
+    }
+
+    /// Adds an element to the end of a list, without reading it.
+    #[inline]
+    pub fn append<'a>(&mut self, state: StateId, key: &RowKey<'_>, element: impl Into<Item<'a>>) -> Result<()> {
+        let entry = self.entry(state, RowKind::List, key, element.into())?;
+        self.write(state, key, Change::Append(entry))
+    }
+
+    /// Points `cursor` at the list as it is now. Reusing a cursor saves an allocation.
+    #[inline]
+    pub fn read_list(&mut self, state: StateId, key: &RowKey<'_>, cursor: &mut ListCursor) -> Result<()> {
+        cursor.reset(self.visible(state, RowKind::List, key)?);
+        let mut cached = self.cache.look_up(state.index, key);
+        if let Cached::Unknown { .. } = cached {
+            cached = self.load(state.index, key, cached)?;
+        }
+        match cached {
+            Cached::Empty => {}
+            Cached::Known(address) => cursor.start_with(self.cache.body(address)),
+            Cached::Unknown { link, .. } => {
+                let layers = self.sources.layers(registered(&self.catalog, state.index), key, link, &[])?;
+                cursor.pin(&self.sources.version, &layers);
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads one entry of a map.
+    #[inline]
+    pub fn map_get(&mut self, state: StateId, key: &RowKey<'_>, map_key: &[u8]) -> Result<Option<Item<'_>>> {
+        let horizon = self.visible(state, RowKind::Map, key)?;
+        let mut cached = self.cache.look_up(state.index, key);
+        // Loading the whole map costs more than one lookup, so it waits for a second visit.
+        if let Cached::Unknown { seen: true, .. } = cached {
+            cached = self.load(state.index, key, cached)?;
+        }
+        let entry = match cached {
+            Cached::Empty => None,
+            Cached::Known(address) => self.cache.leaf(address, map_key).find(map_key)?,
+            Cached::Unknown { link, seen, .. } => {
+                let remember = !seen && self.has_room();
+                let (entry, exists) = self.sources.entry(registered(&self.catalog, state.index), key, link, map_key)?;
+                if remember && exists {
+                    self.cache.forget(state.index, key, false);
+                }
+                entry
+            }
+        };
+        Ok(live(entry, horizon))
+    }
+
+    /// Adds or replaces one entry of a map.
+    #[inline]
+    pub fn map_put<'a>(
+        &mut self,
+        state: StateId,
+        key: &RowKey<'_>,
+        map_key: &[u8],
+        value: impl Into<Item<'a>>,
+    ) -> Result<()> {
+        check_len("the map key", map_key.len(), KEY_BYTES_MAX)?;
+        let entry = self.entry(state, RowKind::Map, key, value.into())?;
+        self.write(state, key, Change::Put(Entry { key: Some(map_key), ..entry }))
+    }
+
+    /// Removes one entry of a map, without reading it.
+    #[inline]
+    pub fn map_remove(&mut self, state: StateId, key: &RowKey<'_>, map_key: &[u8]) -> Result<()> {
+        check_len("the map key", map_key.len(), KEY_BYTES_MAX)?;
+        self.state(state, Some(RowKind::Map), key)?;
+        self.write(state, key, Change::Put(Entry::tombstone(map_key)))
+    }
+
+    /// Removes all entries of a map whose keys are less than `end`, with one marker. Smaller keys can be put again.
+    pub fn map_remove_below(&mut self, state: StateId, key: &RowKey<'_>, end: &[u8]) -> Result<()> {
+        // One byte more than a map key, so that `end` can be the successor of any.
+        check_len("the map key", end.len(), KEY_BYTES_MAX + 1)?;
+        self.state(state, Some(RowKind::Map), key)?;
+        self.write(state, key, Change::RemoveBelow(end))
+    }
+
+    /// Visits the entries of a map in key order, from the first key that is at least `from`, until `visit` breaks.
+    ///
+    /// To change the map while going through it, break, and resume from the last key with a zero byte appended.
+    #[inline]
+    pub fn map_scan<B>(
+        &mut self,
+        state: StateId,
+        key: &RowKey<'_>,
+        from: &[u8],
+        mut visit: impl FnMut(&[u8], Item<'_>) -> ControlFlow<B>,
+    ) -> Result<Option<B>> {
+        let horizon = self.visible(state, RowKind::Map, key)?;
+        let mut layers = self.layers(state.index, key, from)?;
+        let mut merge = MapMerge::new(&mut layers, from)?;
+        let (mut dead, mut first_live, mut result) = (0, None, None);
+        while let Some(entry) = merge.next()? {
+            let Some(item) = live(Some(entry), horizon) else {
+                dead += usize::from(first_live.is_none());
+                continue;
+            };
+            first_live.get_or_insert(entry.map_key());
+            if let ControlFlow::Break(value) = visit(entry.map_key(), item) {
+                result = Some(value);
+                break;
+            }
+        }
+        if dead >= DEAD_PREFIX_MAX && from.is_empty() {
+            let first_live = first_live.map(MapKey::from_slice);
+            drop(layers);
+            if self.has_room() {
+                let change = first_live.as_deref().map_or(Change::Clear, Change::RemoveBelow);
+                self.cache.write(&mut self.sources.active, state.index, key, change);
+            }
+        }
+        Ok(result)
+    }
+
+    /// Whether an item of `state` with this stamp has expired by now. It is for states that do not hide such items.
+    #[inline]
+    pub fn is_expired(&self, state: StateId, group: KeyGroup, stamp_ms: Option<i64>) -> bool {
+        let state = self.own_state(state, None).ok().filter(|state| state.stamps);
+        state.is_some_and(|state| self.catalog.horizon(state, group.0, self.shared.time.now_ms()).expired(stamp_ms))
+    }
+
+    /// The name that a state was registered under.
+    pub fn state_name(&self, state: StateId) -> Option<&str> {
+        self.own_state(state, None).ok().map(|state| &*state.record.name)
+    }
+}

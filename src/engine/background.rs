@@ -1,0 +1,332 @@
+//! What the writer shares with its background jobs, and the jobs themselves.
+//!
+//! At most one flush and one compaction of an engine run at a time. Neither ever waits for the writer.
+//!
+//! What must stay true: a snapshot holds every entry that was live at its own time, under its own catalog, or a
+//! replay from it would miss rows. A snapshot pins the version that its flush produces. Until then, compaction
+//! works with that snapshot's time and catalog instead of the current ones.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::catalog::Catalog;
+use super::compaction::{Demand, Inbox, Planner, RUNS_MAX};
+use super::files::{Run, RunWriter, Version, WorkDir, Written};
+use super::memory::Memtable;
+use super::published::Published;
+use super::snapshot::Snapshot;
+use super::stats::Totals;
+use super::time::Time;
+use crate::budget::{Budget, Lane, Monitor, Promise, catching_panics};
+use crate::error::{Error, Result};
+use crate::sst::KeyGroups;
+
+/// How often an idle engine looks for expired data, and retries work that failed.
+const TICK: Duration = Duration::from_secs(1);
+
+pub(super) struct Shared {
+    pub(super) dir: Arc<WorkDir>,
+    pub(super) groups: KeyGroups,
+    pub(super) time: Time,
+    pub(super) published: Published<Version>,
+    pub(super) status: Monitor<Status>,
+    planner: Mutex<Planner>,
+    /// Makes an idle writer let go of the memtables and files that a new version has replaced.
+    pub(super) release_idle: OnceLock<Box<dyn Fn() + Send + Sync>>,
+    /// A damaged working file or a panic. After either, nothing more is written or checkpointed.
+    fatal: OnceLock<Error>,
+}
+
+pub(super) struct Status {
+    pub(super) version: Arc<Version>,
+    pub(super) catalog: Arc<Catalog>,
+    pub(super) totals: Totals,
+    /// Oldest first. A task stays here until its run is in `version`.
+    flushes: VecDeque<FlushTask>,
+    /// What the writer has let go of. Unmapping and deleting would be a pause, so the flush job does it.
+    garbage: Vec<Box<dyn Send>>,
+    inbox: Inbox,
+    flush_job: Job,
+    compaction_job: Job,
+    next_run: u64,
+}
+
+#[derive(Default)]
+struct Job {
+    running: bool,
+    /// There is news since it last looked.
+    poked: bool,
+    /// Why it last stopped early.
+    failure: Option<Error>,
+}
+
+#[derive(Clone)]
+struct FlushTask {
+    memtable: Option<Arc<Memtable>>,
+    catalog: Arc<Catalog>,
+    now_ms: i64,
+    snapshot: Option<Promise<Result<Snapshot>>>,
+}
+
+impl Shared {
+    pub(super) fn start(
+        dir: Arc<WorkDir>,
+        groups: KeyGroups,
+        time: Time,
+        version: Version,
+        catalog: Arc<Catalog>,
+    ) -> Arc<Self> {
+        dir.set_running(true);
+        dir.keep_for_restart(version.files());
+        let (version, planner) = (Arc::new(version), Mutex::new(Planner::new(groups.span(), dir.tuning)));
+        let published = Published::new(&version);
+        let status = Monitor::new(Status {
+            next_run: version.runs.len() as u64,
+            version,
+            catalog,
+            totals: Totals::default(),
+            flushes: VecDeque::new(),
+            garbage: Vec::new(),
+            inbox: Inbox::default(),
+            flush_job: Job::default(),
+            compaction_job: Job::default(),
+        });
+        let (release_idle, fatal) = Default::default();
+        let shared = Arc::new(Self { dir, groups, time, published, status, planner, release_idle, fatal });
+        shared.tick_later();
+        shared
+    }
+
+    pub(super) fn budget(&self) -> &Budget {
+        &self.dir.budget
+    }
+
+    #[inline]
+    pub(super) fn check_sound(&self) -> Result<()> {
+        self.fatal.get().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    fn tick_later(self: &Arc<Self>) {
+        let weak = Arc::downgrade(self);
+        self.budget().workers().after(TICK, move || {
+            if let Some(shared) = weak.upgrade().filter(|shared| shared.dir.is_running()) {
+                shared.change(|status| {
+                    status.inbox.ticks += 1;
+                    status.compaction_job.poked = true;
+                    status.flush_job.poked |= !status.flushes.is_empty();
+                });
+                shared.tick_later();
+            }
+        });
+    }
+
+    /// Changes the status, then starts the jobs that have been poked.
+    fn change<R>(self: &Arc<Self>, change: impl FnOnce(&mut Status) -> R) -> R {
+        let (result, starts) = self.status.update(|status| {
+            let result = change(status);
+            let starts = [&mut status.flush_job, &mut status.compaction_job].map(|job| {
+                let start = job.poked && !job.running && self.dir.is_running();
+                job.running |= start;
+                start
+            });
+            (result, starts)
+        });
+        for (_, lane) in starts.into_iter().zip([Lane::Flush, Lane::Compact]).filter(|(start, _)| *start) {
+            let shared = self.clone();
+            self.budget().workers().submit(lane, move || shared.run_job(lane));
+        }
+        result
+    }
+
+    /// Does one unit of work, then queues again behind the other engines on the budget.
+    fn run_job(self: &Arc<Self>, lane: Lane) {
+        let flushes = matches!(lane, Lane::Flush);
+        let result = catching_panics(|| if flushes { self.flush_one() } else { self.compact_one() });
+        self.release_idle.get().inspect(|release| release());
+        if let Err(error @ (Error::Corrupt { .. } | Error::Panicked(_))) = &result {
+            let _ = self.fatal.set(error.clone());
+        }
+        self.change(|status| {
+            let job = if flushes { &mut status.flush_job } else { &mut status.compaction_job };
+            job.poked = result.as_ref().is_ok_and(|more| *more || job.poked);
+            (job.running, job.failure) = (false, result.as_ref().err().cloned());
+            if let (true, Err(error)) = (flushes, &result) {
+                // The memtables stay queued for another try, but nobody is kept waiting for that.
+                status.fail_snapshots(error);
+            }
+        });
+    }
+
+    /// Returns whether there may be more to do.
+    fn flush_one(self: &Arc<Self>) -> Result<bool> {
+        let mut status = self.status.lock();
+        status.flush_job.poked = false;
+        let (garbage, task, version) =
+            (mem::take(&mut status.garbage), status.flushes.front().cloned(), status.version.clone());
+        drop(status);
+        drop(garbage);
+        let Some(task) = task else { return Ok(false) };
+        self.check_sound()?;
+        let mut writer = RunWriter::new(&self.dir, &task.catalog, task.now_ms, &version.runs, self.groups.span());
+        if let Some(memtable) = &task.memtable {
+            let _order = self.budget().lease(memtable.sort_bytes());
+            for changed in memtable.sorted() {
+                if let Some(state) = task.catalog.get(changed.state) {
+                    writer.write(state, &changed.row, &mut [changed.layer], changed.fresh)?;
+                }
+            }
+        }
+        let written = writer.finish()?;
+        let (version, more) = self.change(|status| {
+            let version = self.add_run(status, written, task.memtable.as_ref().map(|memtable| memtable.generation()));
+            status.flushes.pop_front();
+            (version, !status.flushes.is_empty())
+        });
+        if let Some(promise) = task.snapshot {
+            promise.fulfil(Ok(Snapshot::new(&self.dir, self.groups, &version, &task.catalog, task.now_ms)));
+        }
+        Ok(more)
+    }
+
+    fn add_run(&self, status: &mut Status, written: Written, generation: Option<u32>) -> Arc<Version> {
+        let superseded: u64 = written.slices.iter().map(|slice| slice.supersedes_bytes).sum();
+        // A deletion is a small write and a large change.
+        status.inbox.flushed_bytes += written.bytes().max(superseded);
+        status.compaction_job.poked |= !written.slices.is_empty();
+        status.totals.flushed_bytes += written.bytes();
+        status.totals.expired_entries += written.expired_entries;
+        status.next_run += 1;
+        let run = Run { id: status.next_run, slices: written.slices };
+        self.publish(status, |version| {
+            version.flushed = generation.unwrap_or(version.flushed);
+            version.add_newest(run);
+        });
+        status.version.clone()
+    }
+
+    /// Returns the version that was replaced.
+    fn publish(&self, status: &mut Status, edit: impl FnOnce(&mut Version)) -> Arc<Version> {
+        let mut version = Version::clone(&status.version);
+        edit(&mut version);
+        let version = Arc::new(version);
+        self.published.publish(&version);
+        mem::replace(&mut status.version, version)
+    }
+
+    /// Returns whether there may be more to do.
+    fn compact_one(&self) -> Result<bool> {
+        let mut status = self.status.lock();
+        status.compaction_job.poked = false;
+        let (catalog, now_ms) = match status.flushes.iter().find(|task| task.snapshot.is_some()) {
+            Some(task) => (task.catalog.clone(), task.now_ms),
+            None => (status.catalog.clone(), self.time.now_ms()),
+        };
+        let (inbox, version) = (mem::take(&mut status.inbox), status.version.clone());
+        drop(status);
+        self.check_sound()?;
+
+        let mut planner = self.planner.lock();
+        let Some(step) = planner.plan(inbox, &version, &catalog, now_ms) else { return Ok(false) };
+        let written = step.run(&self.dir, &version, &catalog, now_ms)?;
+        planner.pay(&step, written.bytes());
+        let replaced = self.status.update(|status| {
+            status.totals.compacted_bytes += written.bytes();
+            status.totals.expired_entries += written.expired_entries;
+            self.publish(status, |version| step.install(version, written))
+        });
+        drop(replaced);
+        if step.is_cleanup() {
+            // Expired data must leave the disk even if no checkpoint follows, which outweighs a quicker restart.
+            self.dir.keep_for_restart(Vec::new());
+        }
+        Ok(true)
+    }
+
+    /// Queues a memtable, a snapshot or both. It takes constant time.
+    pub(super) fn submit(
+        self: &Arc<Self>,
+        memtable: Option<Arc<Memtable>>,
+        snapshot: Option<Promise<Result<Snapshot>>>,
+    ) {
+        self.change(|status| {
+            let (catalog, now_ms) = (status.catalog.clone(), self.time.now_ms());
+            status.flushes.push_back(FlushTask { memtable, catalog, now_ms, snapshot });
+            status.flush_job.poked = true;
+        });
+    }
+
+    /// Adds a run that the writer wrote itself, while no flush was pending.
+    pub(super) fn add_direct(self: &Arc<Self>, written: Written) {
+        self.change(|status| self.add_run(status, written, None));
+    }
+
+    pub(super) fn dispose(self: &Arc<Self>, garbage: impl Send + 'static) {
+        self.change(|status| {
+            status.garbage.push(Box::new(garbage));
+            status.flush_job.poked = true;
+        });
+    }
+
+    /// Waits until at most `pending` flushes are left. A flush that has failed is tried once more.
+    pub(super) fn wait_for_flushes(self: &Arc<Self>, pending: usize) -> Result<()> {
+        self.change(|status| status.flush_job.poked |= status.flushes.len() > pending);
+        self.status.wait(self.budget(), |status| match &status.flush_job {
+            _ if status.flushes.len() <= pending => Some(Ok(())),
+            Job { running: false, failure, .. } => Some(Err(failure.clone().unwrap_or(Error::Closed))),
+            _ => None,
+        })
+    }
+
+    pub(super) fn pending_flushes(&self) -> usize {
+        self.status.lock().flushes.len()
+    }
+
+    /// The error of a flush that has failed and is not being tried again right now.
+    pub(super) fn flush_failure(&self) -> Option<Error> {
+        let job = &self.status.lock().flush_job;
+        job.failure.clone().filter(|_| !job.running)
+    }
+
+    /// Waits while there are too many runs and compaction is working on that.
+    pub(super) fn wait_for_compaction(self: &Arc<Self>) -> Result<()> {
+        self.change(|status| status.compaction_job.poked = true);
+        let has_room = |status: &mut Status| status.version.runs.len() < RUNS_MAX || !status.compaction_job.running;
+        self.status.wait(self.budget(), |status| has_room(status).then_some(()));
+        self.check_sound()
+    }
+
+    /// Waits until compaction has met `demand` and has nothing left to do.
+    pub(super) fn compact(self: &Arc<Self>, demand: Demand) -> Result<()> {
+        self.change(|status| {
+            status.inbox.demand = status.inbox.demand.max(demand);
+            status.compaction_job.poked = true;
+        });
+        self.wait_until_idle().map_or(Ok(()), Err)
+    }
+
+    /// Returns why compaction stopped, if it failed.
+    fn wait_until_idle(&self) -> Option<Error> {
+        let idle = |status: &Status| !status.flush_job.running && !status.compaction_job.running;
+        self.status.wait(self.budget(), |status| idle(status).then(|| status.compaction_job.failure.clone()))
+    }
+
+    /// Stops all background work. The files stay for the next open.
+    pub(super) fn stop(&self) {
+        drop(mem::take(&mut self.status.lock().garbage));
+        self.status.update(|_| self.dir.set_running(false));
+        self.wait_until_idle();
+        self.dir.keep_for_restart(Vec::new());
+        self.status.lock().fail_snapshots(&Error::Closed);
+    }
+}
+
+impl Status {
+    fn fail_snapshots(&mut self, error: &Error) {
+        self.flushes.iter_mut().filter_map(|task| task.snapshot.take()).for_each(|it| it.fulfil(Err(error.clone())));
+        self.flushes.retain(|task| task.memtable.is_some());
+    }
+}

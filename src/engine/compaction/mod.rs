@@ -1,0 +1,63 @@
+//! Compaction, in small steps that are paced by the bytes flushed.
+//!
+//! Every rewritten byte is uploaded again, so the aim is to rewrite little and evenly. Three activities share one
+//! kind of step, which merges adjacent runs within a span of positions:
+//!
+//! - *Tier merges* keep the number of runs low. They join runs of similar size.
+//! - The *sweep* keeps garbage low. It circles through all positions and merges every run into the oldest. It runs
+//!   faster as garbage grows, and not at all while there is little.
+//! - *Cleanup* removes what has expired, been dropped or moved to another store, and goes on when nothing is written.
+
+mod cleanup;
+mod planner;
+
+use std::sync::Arc;
+
+pub(super) use planner::{Demand, Inbox, Planner, RUNS_MAX};
+
+use super::catalog::Catalog;
+use super::files::{Run, RunId, RunWriter, Version, WorkDir, Written, merge_rows};
+use crate::error::Result;
+use crate::sst::Span;
+
+pub(super) enum Step {
+    /// Merges the adjacent runs at `inputs` into the run `output`, which is the oldest of them or a new one.
+    Merge { inputs: Vec<RunId>, output: RunId, span: Span, payer: planner::Payer },
+    /// Removes a slice of which nothing is needed, without reading it.
+    Remove { run: RunId, slice: usize, expired_entries: u64 },
+}
+
+impl Step {
+    pub(super) fn run(&self, dir: &Arc<WorkDir>, version: &Version, catalog: &Catalog, now_ms: i64) -> Result<Written> {
+        match self {
+            Self::Remove { expired_entries, .. } => {
+                Ok(Written { slices: Vec::new(), expired_entries: *expired_entries })
+            }
+            Self::Merge { inputs, span, .. } => {
+                let start = version.position_of(inputs[0]).expect("the step was planned on this version");
+                let (inputs, older) = version.runs[start..].split_at(inputs.len());
+                let mut writer = RunWriter::new(dir, catalog, now_ms, older, *span);
+                merge_rows(inputs, *span, |id| catalog.get(id), |state, row, it| writer.write(state, row, it, false))?;
+                writer.finish()
+            }
+        }
+    }
+
+    /// `version` may have gained newer runs since the step was planned.
+    pub(super) fn install(&self, version: &mut Version, written: Written) {
+        match self {
+            Self::Remove { run, slice, .. } => version.remove_slice(*run, *slice),
+            Self::Merge { inputs, output, span, payer } => {
+                version.replace(inputs, *span, Run { id: *output, slices: written.slices });
+                if payer.is_sweep() {
+                    version.sweep_from = span.last + 1;
+                }
+            }
+        }
+    }
+
+    /// Whether the step exists to give disk space back.
+    pub(super) fn is_cleanup(&self) -> bool {
+        !matches!(self, Self::Merge { payer: planner::Payer::Tier(_) | planner::Payer::Sweep, .. })
+    }
+}

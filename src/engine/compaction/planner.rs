@@ -1,0 +1,236 @@
+//! Chooses the next step. Each activity earns credit from flushed bytes and pays for the bytes that it writes.
+
+use std::sync::Arc;
+
+use super::Step;
+use super::cleanup::Survey;
+use crate::engine::catalog::Catalog;
+use crate::engine::config::Tuning;
+use crate::engine::files::{Run, RunId, Version, span_holding};
+use crate::sst::Span;
+
+/// Writers wait for compaction at this many runs.
+pub(in crate::engine) const RUNS_MAX: usize = 64;
+/// From this many runs on, merges are smaller and ignore their pace.
+const RUNS_URGENT: usize = 44;
+/// A tier merge ends in half the time that its inputs took to arrive.
+const TIER_PACE: f64 = 2.0;
+/// Smaller runs count as this size, since merging them costs next to nothing.
+const RUN_BYTES_MIN: u64 = 32 << 10;
+/// The sweep starts when garbage is this share of the live data.
+const GARBAGE_TOLERATED: f64 = 0.45;
+/// The sweep's pace for each further unit of garbage. Under uniform updates it settles at a pace of about 0.6.
+const SWEEP_GAIN: f64 = 1.7;
+const SWEEP_PACE_MAX: f64 = 1.5;
+/// With this much garbage the sweep goes on although nothing is written.
+const GARBAGE_URGENT: f64 = 1.5;
+/// Files adopted in a rescale are left alone this long, so that the first checkpoints after it stay small.
+const CLIP_DELAY_TICKS: u64 = 60;
+
+/// How far compaction should go beyond its pace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::engine) enum Demand {
+    #[default]
+    Paced,
+    /// Finish the merges that have begun, and all cleanup that is due.
+    Settle,
+    /// Also rewrite everything once.
+    Full,
+}
+
+/// What has happened since the planner last looked.
+#[derive(Default)]
+pub(in crate::engine) struct Inbox {
+    pub(in crate::engine) flushed_bytes: u64,
+    pub(in crate::engine) ticks: u64,
+    pub(in crate::engine) demand: Demand,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::engine) enum Payer {
+    /// The merge with this output.
+    Tier(RunId),
+    Sweep,
+    /// The sweep, paid for by cleanup's allowance.
+    IdleSweep,
+    Cleanup,
+    Nobody,
+}
+
+impl Payer {
+    pub(super) fn is_sweep(self) -> bool {
+        matches!(self, Self::Sweep | Self::IdleSweep)
+    }
+}
+
+struct TierMerge {
+    inputs: Vec<RunId>,
+    output: RunId,
+    credit: f64,
+}
+
+pub(in crate::engine) struct Planner {
+    owned: Span,
+    tuning: Tuning,
+    merges: Vec<TierMerge>,
+    /// Output runs count down from the top, so that their ids never meet those of flushed runs.
+    next_run: RunId,
+    last_flush_bytes: f64,
+    sweep_credit: f64,
+    cleanup_credit: f64,
+    ticks: u64,
+    settling: bool,
+    /// What a full compaction has yet to rewrite.
+    full: Option<Span>,
+}
+
+impl Planner {
+    pub(in crate::engine) fn new(owned: Span, tuning: Tuning) -> Self {
+        Self {
+            owned,
+            tuning,
+            merges: Vec::new(),
+            next_run: RunId::MAX,
+            last_flush_bytes: 0.0,
+            sweep_credit: 0.0,
+            cleanup_credit: 0.0,
+            ticks: 0,
+            settling: false,
+            full: None,
+        }
+    }
+
+    pub(in crate::engine) fn plan(
+        &mut self,
+        inbox: Inbox,
+        version: &Version,
+        catalog: &Catalog,
+        now_ms: i64,
+    ) -> Option<Step> {
+        let total: u64 = version.runs.iter().map(|run| run.bytes()).sum();
+        // Steps grow with the store, which bounds the number of its files.
+        let step_bytes =
+            (total / 256).min(self.tuning.file_bytes_max as u64 / 2).max(self.tuning.step_bytes_min as u64);
+        let garbage: f64 = version.slices().map(|slice| slice.supersedes_bytes as f64 * slice.share()).sum();
+        let garbage = garbage / (total as f64 - garbage).max(1.0);
+        let sweep_pace = ((garbage - GARBAGE_TOLERATED) * SWEEP_GAIN).clamp(0.0, SWEEP_PACE_MAX);
+        self.earn(inbox, sweep_pace, step_bytes as f64);
+
+        let clips = self.settling || self.ticks >= CLIP_DELAY_TICKS;
+        let survey = Survey::new(version, catalog, now_ms, clips.then_some(self.owned));
+        let may_clean = self.settling || self.cleanup_credit > 0.0;
+        let step = survey
+            .removal()
+            .or_else(|| self.full_step(version, step_bytes))
+            .or_else(|| self.tier_step(version, step_bytes))
+            .or_else(|| survey.rewrite(may_clean, step_bytes))
+            .or_else(|| {
+                let paced = (sweep_pace > 0.0 && self.sweep_credit > 0.0).then_some(Payer::Sweep);
+                let payer = paced.or((garbage > GARBAGE_URGENT && may_clean).then_some(Payer::IdleSweep))?;
+                // About half of what a step of the sweep reads is garbage.
+                self.sweep_step(version, 2 * step_bytes, payer)
+            });
+        self.settling &= step.is_some();
+        step
+    }
+
+    pub(in crate::engine) fn pay(&mut self, step: &Step, written_bytes: u64) {
+        let Step::Merge { payer, .. } = step else { return };
+        let credit = match payer {
+            Payer::Tier(output) => self.merges.iter_mut().find(|it| it.output == *output).map(|it| &mut it.credit),
+            Payer::Sweep => Some(&mut self.sweep_credit),
+            Payer::IdleSweep | Payer::Cleanup => Some(&mut self.cleanup_credit),
+            Payer::Nobody => None,
+        };
+        if let Some(credit) = credit.filter(|_| !self.settling) {
+            *credit -= written_bytes as f64;
+        }
+    }
+
+    fn earn(&mut self, inbox: Inbox, sweep_pace: f64, step_bytes: f64) {
+        let flushed = inbox.flushed_bytes as f64;
+        if flushed > 0.0 {
+            self.last_flush_bytes = flushed;
+        }
+        self.merges.iter_mut().for_each(|merge| merge.credit += TIER_PACE * flushed);
+        self.sweep_credit = if sweep_pace > 0.0 { self.sweep_credit + sweep_pace * flushed } else { 0.0 };
+        let earned = TIER_PACE * flushed + inbox.ticks.min(1) as f64 * step_bytes;
+        if earned > 0.0 {
+            // Credit that was not needed is not saved up: spending it all at once would be a spike.
+            self.cleanup_credit = self.cleanup_credit.min(0.0) + earned;
+        }
+        self.ticks += inbox.ticks;
+        self.settling |= inbox.demand >= Demand::Settle;
+        if inbox.demand == Demand::Full {
+            self.full = Some(self.owned);
+        }
+    }
+
+    fn full_step(&mut self, version: &Version, step_bytes: u64) -> Option<Step> {
+        let rest = self.full.take().filter(|_| !version.runs.is_empty())?;
+        let span = span_holding(&version.runs, rest, 2 * step_bytes);
+        self.full = rest.without(span).next();
+        Some(Self::merge_all(version, span, Payer::Nobody))
+    }
+
+    fn sweep_step(&self, version: &Version, bytes: u64, payer: Payer) -> Option<Step> {
+        let rest = Span { first: version.sweep_from, last: u64::MAX }.intersect(self.owned).unwrap_or(self.owned);
+        (!version.runs.is_empty()).then(|| Self::merge_all(version, span_holding(&version.runs, rest, bytes), payer))
+    }
+
+    fn merge_all(version: &Version, span: Span, payer: Payer) -> Step {
+        let inputs: Vec<_> = version.runs.iter().map(|run| run.id).collect();
+        Step::Merge { output: inputs[inputs.len() - 1], inputs, span, payer }
+    }
+
+    fn tier_step(&mut self, version: &Version, step_bytes: u64) -> Option<Step> {
+        let urgent = version.runs.len() >= RUNS_URGENT;
+        self.merges.iter_mut().for_each(|merge| merge.inputs.retain(|id| version.position_of(*id).is_some()));
+        self.merges.retain(|merge| !merge.inputs.is_empty());
+        let fanouts = [Some(self.tuning.fanout.max(2) as f64), (urgent && self.merges.is_empty()).then_some(1.5)];
+        if let Some(inputs) = fanouts.into_iter().flatten().find_map(|fanout| self.similar_runs(version, fanout)) {
+            self.next_run -= 1;
+            self.merges.push(TierMerge { inputs, output: self.next_run, credit: TIER_PACE * self.last_flush_bytes });
+        }
+
+        // The newest merge is the smallest, and removes runs soonest.
+        let ready = self.merges.iter().filter(|merge| merge.credit > 0.0 || urgent || self.settling);
+        let (start, merge) =
+            ready.filter_map(|it| Some((version.position_of(it.inputs[0])?, it))).min_by_key(|it| it.0)?;
+        let runs = &version.runs[start..start + merge.inputs.len()];
+        let first = runs.iter().map(|run| run.slices[0].span.first).min()?;
+        let span = span_holding(runs, Span { first, last: self.owned.last }, step_bytes);
+        // The output is an input too: the sweep may have put rows in it ahead of this merge.
+        let begun = version.position_of(merge.output).map(|_| merge.output);
+        let inputs = merge.inputs.iter().copied().chain(begun).collect();
+        Some(Step::Merge { inputs, output: merge.output, span, payer: Payer::Tier(merge.output) })
+    }
+
+    /// The smallest stretch of idle runs that together are `fanout` times their largest. Each byte is therefore
+    /// merged once for each factor of `fanout` in the store's size.
+    fn similar_runs(&self, version: &Version, fanout: f64) -> Option<Vec<RunId>> {
+        let busy = |run: &Arc<Run>| self.merges.iter().any(|it| it.output == run.id || it.inputs.contains(&run.id));
+        let floor = RUN_BYTES_MIN.min(self.tuning.step_bytes_min as u64 / 8).max(1);
+        let mut best: Option<(u64, &[Arc<Run>])> = None;
+        for idle in version.runs.split(busy) {
+            let sizes: Vec<_> = idle.iter().map(|run| run.bytes().max(floor)).collect();
+            for start in 0..idle.len() {
+                let (mut total, mut largest) = (0, 0);
+                let Some(end) = (start..idle.len()).find(|at| {
+                    (total, largest) = (total + sizes[*at], largest.max(sizes[*at]));
+                    total as f64 >= fanout * largest as f64
+                }) else {
+                    continue;
+                };
+                if best.is_none_or(|(least, _)| total < least) {
+                    // Neighbours of the same class come along, or they would be stranded between larger runs.
+                    let small = |size: &&u64| **size <= largest + largest / 2;
+                    let newer = sizes[..start].iter().rev().take_while(small).count();
+                    let older = sizes[end + 1..].iter().take_while(small).count();
+                    best = Some((total, &idle[start - newer..=end + older]));
+                }
+            }
+        }
+        best.map(|(_, runs)| runs.iter().map(|run| run.id).collect())
+    }
+}

@@ -1,0 +1,69 @@
+//! What an engine is opened with.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::budget::Budget;
+use crate::fs::{Clock, DiskFs, Fs, SystemClock};
+use crate::sst::KeyGroups;
+
+/// Where an engine keeps its files, and what it runs on.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// The working directory. It is created if need be, and may hold other files.
+    pub dir: PathBuf,
+    /// The key groups that this engine owns.
+    pub key_groups: KeyGroups,
+    /// The file system of the working directory.
+    pub fs: Arc<dyn Fs>,
+    /// The clock that TTL follows.
+    pub clock: Arc<dyn Clock>,
+    /// Its memory and background threads.
+    pub budget: Budget,
+    /// Sizes that tests shrink.
+    pub tuning: Tuning,
+}
+
+impl Config {
+    /// On disk, with the wall clock and a default budget of its own.
+    pub fn new(dir: impl Into<PathBuf>, key_groups: KeyGroups) -> Self {
+        let (fs, clock) = (Arc::new(DiskFs), Arc::new(SystemClock));
+        Self { dir: dir.into(), key_groups, fs, clock, budget: Budget::default(), tuning: Tuning::default() }
+    }
+}
+
+/// Sizes that never change an answer. The defaults suit production; tests shrink them so that a few operations
+/// reach flushes, compactions and rows that span blocks and files.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Tuning {
+    /// A memtable is flushed at this size, or at an eighth of the budget if that is less.
+    pub memtable_bytes_max: usize,
+    /// A block ends at this size. Each read of a file checks one block.
+    pub block_bytes: usize,
+    /// A file ends at this size.
+    pub file_bytes_max: usize,
+    /// The least that one step of a compaction reads.
+    pub step_bytes_min: usize,
+    /// Runs are merged when the result is this many times the largest of them.
+    pub fanout: usize,
+}
+
+impl Tuning {
+    /// Sizes so small that nearly every write starts a flush.
+    pub const TINY: Self =
+        Self { memtable_bytes_max: 1, block_bytes: 48, file_bytes_max: 600, step_bytes_min: 400, fanout: 3 };
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            memtable_bytes_max: 256 << 20,
+            block_bytes: 448,
+            file_bytes_max: 64 << 20,
+            step_bytes_min: 3 << 20,
+            fanout: 10,
+        }
+    }
+}

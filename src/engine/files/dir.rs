@@ -1,0 +1,160 @@
+//! The working directory and the files in it.
+//!
+//! Nothing here is synced: after a crash, a file is used again only if its digest matches a manifest. Only names of
+//! the form `silt-<file id>.sst` are ever removed, so other files in the directory are safe.
+
+use std::any::Any;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::budget::{Budget, Lease};
+use crate::engine::config::{Config, Tuning};
+use crate::error::{Error, IoContext, Result};
+use crate::fs::{self, FileWriter, Fs};
+use crate::sst::{FileId, FileInfo, Table};
+
+const LOCK_NAME: &str = "silt.lock";
+
+pub(in crate::engine) struct WorkDir {
+    fs: Arc<dyn Fs>,
+    path: PathBuf,
+    pub(in crate::engine) budget: Budget,
+    pub(in crate::engine) tuning: Tuning,
+    writer_id: u64,
+    files_created: AtomicU64,
+    /// Whether the engine is running. Before and after, files are left for the next open to reuse or remove.
+    running: AtomicBool,
+    /// The files of the last completed checkpoint. They refer back to this, so stopping the engine empties it.
+    restart_files: Mutex<Vec<Arc<LocalFile>>>,
+}
+
+impl WorkDir {
+    /// Returns the directory and the lock on it.
+    pub(in crate::engine) fn lock(config: &Config) -> Result<(Arc<Self>, Box<dyn Any + Send + Sync>)> {
+        let (fs, path) = (config.fs.clone(), config.dir.clone());
+        fs::create_dir_durably(&*fs, &path)?;
+        let lock = match fs.lock(&path.join(LOCK_NAME)) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(Error::Locked { path }),
+            lock => lock.during("lock", &path)?,
+        };
+        let writer_id = fs.unique_id().during("draw a random id for", &path)?;
+        let (budget, tuning) = (config.budget.clone(), config.tuning);
+        let (files_created, running, restart_files) = Default::default();
+        let dir = Self { fs, path, budget, tuning, writer_id, files_created, running, restart_files };
+        Ok((Arc::new(dir), lock))
+    }
+
+    pub(in crate::engine) fn set_running(&self, running: bool) {
+        self.running.store(running, Ordering::SeqCst);
+    }
+
+    pub(in crate::engine) fn is_running(&self) -> bool {
+        self.running.load(Ordering::SeqCst)
+    }
+
+    /// Keeps `files` on disk, in place of those kept so far.
+    pub(in crate::engine) fn keep_for_restart(&self, files: Vec<Arc<LocalFile>>) {
+        let mut kept = self.restart_files.lock();
+        let released = std::mem::replace(&mut *kept, if self.is_running() { files } else { Vec::new() });
+        drop(kept);
+        drop(released);
+    }
+
+    pub(in crate::engine) fn path_of(&self, id: FileId) -> PathBuf {
+        self.path.join(format!("silt-{id}.sst"))
+    }
+
+    /// The size of one read or write: large enough to be efficient, and a small part of the budget.
+    pub(in crate::engine) fn buffer_bytes(&self) -> usize {
+        (self.budget.limit_bytes() / 256).clamp(16 << 10, 512 << 10)
+    }
+
+    pub(in crate::engine) fn list(&self) -> Result<Vec<FileId>> {
+        let names = self.fs.list(&self.path).during("list", &self.path)?;
+        Ok(names.iter().filter_map(|name| FileId::parse(name.strip_prefix("silt-")?.strip_suffix(".sst")?)).collect())
+    }
+
+    pub(in crate::engine) fn new_id(&self) -> FileId {
+        FileId::new(self.writer_id, self.files_created.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub(in crate::engine) fn create(&self, id: FileId) -> Result<Box<dyn FileWriter>> {
+        let path = self.path_of(id);
+        self.fs.create(&path).during("create", &path)
+    }
+
+    pub(in crate::engine) fn remove(&self, id: FileId) -> Result<()> {
+        fs::remove_if_present(&*self.fs, &self.path_of(id))
+    }
+
+    /// Reads a working file through [`Self::copy`].
+    pub(in crate::engine) fn read(&self, file: FileInfo, sink: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let path = self.path_of(file.id);
+        self.copy(file, &path, self.fs.open(&path).during("open", &path)?, sink)
+    }
+
+    /// Passes the bytes of `file` from `source` to `sink`, and fails unless they have its length and digest.
+    pub(in crate::engine) fn copy(
+        &self,
+        file: FileInfo,
+        origin: &Path,
+        mut source: impl Read,
+        mut sink: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let lease = self.budget.lease((self.buffer_bytes() as u64).min(file.bytes.saturating_add(1)) as usize);
+        let (mut buffer, mut digest, mut copied) = (vec![0; lease.bytes()], Xxh3Default::new(), 0);
+        loop {
+            let len = match source.read(&mut buffer) {
+                Ok(0) => break,
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                len => len.during("read", origin)?,
+            };
+            copied += len as u64;
+            if copied > file.bytes {
+                return Err(Error::corrupt(origin, file.bytes as usize, "the file is longer than its manifest says"));
+            }
+            digest.update(&buffer[..len]);
+            sink(&buffer[..len])?;
+        }
+        if copied < file.bytes {
+            return Err(Error::corrupt(origin, copied as usize, "the file is shorter than its manifest says"));
+        }
+        if digest.digest128() != file.digest {
+            return Err(Error::corrupt(origin, 0, "the file's digest is not the one in its manifest"));
+        }
+        Ok(())
+    }
+}
+
+/// An open SST file. It is removed when the last version, snapshot or cursor lets go of it.
+pub(in crate::engine) struct LocalFile {
+    pub(in crate::engine) table: Table,
+    pub(in crate::engine) info: FileInfo,
+    dir: Arc<WorkDir>,
+    _metadata: Lease,
+}
+
+impl LocalFile {
+    pub(in crate::engine) fn open(dir: &Arc<WorkDir>, info: FileInfo) -> Result<Arc<Self>> {
+        let path = dir.path_of(info.id);
+        let table = Table::open(dir.fs.map(&path).during("map", &path)?, path)?;
+        if table.id() != info.id {
+            return Err(Error::corrupt(table.path(), 0, "the file has another id than its manifest says"));
+        }
+        Ok(Arc::new(Self { _metadata: dir.budget.lease(table.memory_bytes()), table, info, dir: dir.clone() }))
+    }
+}
+
+impl Drop for LocalFile {
+    fn drop(&mut self) {
+        if self.dir.is_running() {
+            // A checkpoint has its own copy. If this fails or is lost in a crash, the next open removes the file.
+            let _ = self.dir.remove(self.info.id);
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! Rows in files: the working directory, the versions that order its files, and reading and writing runs.
+
+mod dir;
+mod lookup;
+mod merge;
+mod run_writer;
+mod version;
+
+pub(super) use dir::{LocalFile, WorkDir};
+pub(super) use lookup::Lookup;
+pub(super) use merge::merge_rows;
+pub(super) use run_writer::{RunWriter, Written};
+pub(super) use version::{Run, RunId, Slice, Version, span_holding};

@@ -1,0 +1,181 @@
+//! Layers: the versions of one row, each from a memtable or a file, and how they add up.
+//!
+//! Reads, flushes and compactions all combine versions here. Layers are always listed newest first.
+
+use std::collections::btree_map;
+use std::slice;
+
+use bytes::Bytes;
+use smallvec::SmallVec;
+
+use crate::error::Result;
+use crate::sst::{Entry, Hides, Piece, PieceCursor};
+
+pub(super) type Layers<'a> = SmallVec<[Layer<'a>; 4]>;
+
+/// A map key that is short enough needs no allocation of its own.
+pub(super) type MapKey = SmallVec<[u8; 24]>;
+
+/// One version of a row: what it hides in older ones, and its own entries in order.
+pub(super) struct Layer<'a> {
+    pub(super) hides: Hides<'a>,
+    /// The entries at hand.
+    pub(super) body: &'a [u8],
+    pub(super) more: More<'a>,
+    /// The next entry of a map, once a merge has looked at it.
+    head: Option<Entry<'a>>,
+}
+
+/// Where a layer's entries go on after those at hand.
+pub(super) enum More<'a> {
+    Nothing,
+    /// An entry that is too large to be encoded in memory.
+    Entry(Entry<'a>),
+    Chunks {
+        sealed: slice::Iter<'a, Bytes>,
+        tail: &'a [u8],
+    },
+    Leaves(btree_map::Range<'a, MapKey, Vec<u8>>),
+    File {
+        pieces: PieceCursor<'a>,
+        continues: bool,
+    },
+}
+
+impl<'a> Layer<'a> {
+    #[inline]
+    pub(super) fn new(hides: Hides<'a>, body: &'a [u8], more: More<'a>) -> Self {
+        Self { hides, body, more, head: None }
+    }
+
+    #[inline]
+    pub(super) fn of_piece(piece: Piece<'a>, pieces: PieceCursor<'a>) -> Self {
+        Self::new(piece.hides, piece.body, More::File { pieces, continues: piece.continues })
+    }
+
+    pub(super) fn of_entry(hides: Hides<'a>, entry: Entry<'a>) -> Self {
+        Self::new(hides, &[], More::Entry(entry))
+    }
+
+    #[inline(always)]
+    pub(super) fn next(&mut self, keyed: bool) -> Result<Option<Entry<'a>>> {
+        if self.body.is_empty() && !self.refill()? {
+            let More::Entry(entry) = self.more else { return Ok(None) };
+            self.more = More::Nothing;
+            return Ok(Some(entry));
+        }
+        match &self.more {
+            More::File { pieces, .. } => pieces.table().take_entry(&mut self.body, keyed).map(Some),
+            _ => Ok(Some(take_own(&mut self.body, keyed))),
+        }
+    }
+
+    #[inline]
+    fn refill(&mut self) -> Result<bool> {
+        while self.body.is_empty() {
+            self.body = match &mut self.more {
+                More::Nothing | More::Entry(_) | More::File { continues: false, .. } => return Ok(false),
+                More::Chunks { sealed, tail } => match sealed.next() {
+                    Some(chunk) => chunk,
+                    None if tail.is_empty() => return Ok(false),
+                    None => std::mem::take(tail),
+                },
+                More::Leaves(leaves) => match leaves.next() {
+                    Some((_, leaf)) => leaf,
+                    None => return Ok(false),
+                },
+                More::File { pieces, continues } => {
+                    let piece = pieces.continuation()?;
+                    *continues = piece.continues;
+                    piece.body
+                }
+            };
+        }
+        Ok(true)
+    }
+
+    /// The entry or tombstone for `map_key`, given a layer that was opened at that key.
+    #[inline]
+    pub(super) fn find(&mut self, map_key: &[u8]) -> Result<Option<Entry<'a>>> {
+        while !self.body.is_empty() {
+            let Some(entry) = self.next(true)? else { break };
+            match compare(entry.map_key(), map_key) {
+                std::cmp::Ordering::Less => {}
+                order => return Ok(order.is_eq().then_some(entry)),
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) -> Result<()> {
+        let next = self.next(true)?;
+        if let (More::File { pieces, .. }, Some(last), Some(next)) = (&self.more, self.head, next)
+            && compare(next.map_key(), last.map_key()).is_le()
+        {
+            return Err(pieces.table().corrupt(next.map_key(), "map entries are out of order"));
+        }
+        self.head = next;
+        Ok(())
+    }
+}
+
+/// Takes an entry from a body that this process encoded.
+#[inline(always)]
+pub(super) fn take_own<'a>(body: &mut &'a [u8], keyed: bool) -> Entry<'a> {
+    Entry::take(body, keyed).expect("bodies in memory are well formed")
+}
+
+/// Byte order. Most map keys differ within eight bytes, which spares the call to `memcmp`.
+#[inline(always)]
+pub(super) fn compare(a: &[u8], b: &[u8]) -> std::cmp::Ordering {
+    match (a.split_first_chunk(), b.split_first_chunk()) {
+        (Some((x, [])), Some((y, []))) => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
+        (Some((x, _)), Some((y, _))) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
+        _ => a.cmp(b),
+    }
+}
+
+/// What all of `layers` together hide in anything older.
+pub(super) fn combined_hides<'a>(layers: &[Layer<'a>]) -> Hides<'a> {
+    layers.iter().map(|layer| layer.hides).max().unwrap_or(Hides::Nothing)
+}
+
+/// Yields the newest entry or tombstone for each key of a map, in key order.
+pub(super) struct MapMerge<'l, 'a> {
+    layers: &'l mut [Layer<'a>],
+}
+
+impl<'l, 'a> MapMerge<'l, 'a> {
+    /// Starts at the first key that is at least `from`.
+    pub(super) fn new(layers: &'l mut [Layer<'a>], from: &[u8]) -> Result<Self> {
+        let mut hidden = if from.is_empty() { Hides::Nothing } else { Hides::Below(from) };
+        for layer in layers.iter_mut() {
+            if hidden != Hides::All {
+                layer.advance()?;
+                while layer.head.is_some_and(|entry| hidden.covers(entry.map_key())) {
+                    layer.advance()?;
+                }
+            }
+            hidden = hidden.max(layer.hides);
+        }
+        Ok(Self { layers })
+    }
+
+    #[inline]
+    pub(super) fn next(&mut self) -> Result<Option<Entry<'a>>> {
+        let mut least: Option<(usize, Entry<'a>)> = None;
+        for (at, layer) in self.layers.iter_mut().enumerate() {
+            let Some(head) = layer.head else { continue };
+            match least.map(|(_, least)| compare(head.map_key(), least.map_key())) {
+                None | Some(std::cmp::Ordering::Less) => least = Some((at, head)),
+                // A newer layer has this key, so this entry can never win.
+                Some(std::cmp::Ordering::Equal) => layer.advance()?,
+                Some(std::cmp::Ordering::Greater) => {}
+            }
+        }
+        let Some((at, entry)) = least else { return Ok(None) };
+        self.layers[at].advance()?;
+        Ok(Some(entry))
+    }
+}

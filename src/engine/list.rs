@@ -1,0 +1,126 @@
+//! Streams a list, which may be larger than memory.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::files::{LocalFile, Version};
+use super::key::Item;
+use super::layer::{Layer, More, take_own};
+use crate::error::Result;
+use crate::sst::{Horizon, PieceCursor};
+
+/// The elements of a list as they were when [`Writer::read_list`](super::Writer::read_list) was called.
+///
+/// It does not borrow the engine, so the list and any other row can be written while it is read. It keeps the files
+/// that it has yet to read on disk.
+pub struct ListCursor {
+    /// A short list is copied here whole.
+    copy: Vec<u8>,
+    /// The part that is being read, unless that is `copy`.
+    current: Option<Part>,
+    offset: usize,
+    /// Newest first.
+    parts: Vec<Part>,
+    horizon: Horizon,
+}
+
+struct Part {
+    body: Bytes,
+    /// The file that `body` lies in, and the blocks in which the row continues, if it does.
+    file: Option<(Arc<LocalFile>, Option<Range<u32>>)>,
+}
+
+impl ListCursor {
+    /// A cursor with no elements.
+    pub fn new() -> Self {
+        Self { copy: Vec::new(), current: None, offset: 0, parts: Vec::new(), horizon: Horizon::NONE }
+    }
+
+    #[inline]
+    pub(super) fn reset(&mut self, horizon: Horizon) {
+        self.copy.clear();
+        self.parts.clear();
+        (self.current, self.offset, self.horizon) = (None, 0, horizon);
+    }
+
+    #[inline]
+    pub(super) fn start_with(&mut self, body: &[u8]) {
+        self.copy.extend_from_slice(body);
+    }
+
+    pub(super) fn pin(&mut self, version: &Version, layers: &[Layer<'_>]) {
+        let owned = |body: Bytes| Part { body, file: None };
+        for layer in layers {
+            match &layer.more {
+                More::File { pieces, continues } => {
+                    let slice = version.slices().find(|slice| std::ptr::eq(slice.table(), pieces.table()));
+                    let file = slice.expect("the layer was read from this version").file.clone();
+                    let body = file.table.share(layer.body);
+                    self.parts.push(Part { body, file: Some((file, continues.then(|| pieces.blocks()))) });
+                }
+                More::Chunks { sealed, tail } => {
+                    self.parts.push(owned(Bytes::copy_from_slice(tail)));
+                    self.parts.extend(sealed.clone().rev().cloned().map(owned));
+                }
+                _ => self.parts.push(owned(Bytes::copy_from_slice(layer.body))),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn body(&self) -> &[u8] {
+        self.current.as_ref().map_or(&self.copy, |part| &part.body)
+    }
+
+    /// Returns `false` at the end of the list.
+    fn next_part(&mut self) -> Result<bool> {
+        if let Some(Part { body, file: Some((file, rest @ Some(_))) }) = &mut self.current {
+            let mut pieces = PieceCursor::new(&file.table, rest.clone().unwrap_or_default(), &[]);
+            let piece = pieces.continuation()?;
+            (*body, *rest) = (file.table.share(piece.body), piece.continues.then(|| pieces.blocks()));
+        } else {
+            self.copy.clear();
+            self.current = self.parts.pop();
+        }
+        self.offset = 0;
+        Ok(self.current.is_some())
+    }
+
+    /// The next element, oldest first.
+    #[inline]
+    pub fn next_item(&mut self) -> Result<Option<Item<'_>>> {
+        loop {
+            if self.offset == self.body().len() {
+                if !self.next_part()? {
+                    return Ok(None);
+                }
+                continue;
+            }
+            let mut rest = &self.body()[self.offset..];
+            let entry = match &self.current {
+                Some(Part { file: Some((file, _)), .. }) => file.table.take_entry(&mut rest, false)?,
+                _ => take_own(&mut rest, false),
+            };
+            let (stamp_ms, len) = (entry.stamp_ms, entry.value.map_or(0, <[u8]>::len));
+            self.offset = self.body().len() - rest.len();
+            if !self.horizon.expired(stamp_ms) {
+                return Ok(Some(Item { bytes: &self.body()[self.offset - len..self.offset], stamp_ms }));
+            }
+        }
+    }
+}
+
+impl Default for ListCursor {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for ListCursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ListCursor").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,302 @@
+//! The row cache: every row that was lately read or written, found by hash.
+//!
+//! Records are appended to pages, and space is reclaimed a page at a time: survivors are copied to the newest page
+//! and the old one goes back to the kernel. There are no free lists, so there is nothing to fragment.
+
+use super::arena::{Address, Arena, Link, Page, Record};
+use super::index::{Index, Place};
+use super::memtable::Memtable;
+use super::rows::{Change, INLINE_BYTES_MAX, Rows, SPILLED, Spills, WHOLE};
+use super::spill::{LEAF_BYTES_MAX, Spill};
+use crate::budget::Budget;
+use crate::engine::catalog::StateIndex;
+use crate::engine::key::RowKey;
+use crate::engine::layer::{Layer, More, take_own};
+use crate::sst::{Hides, RowKind};
+
+/// The largest row that a read brings into the cache.
+pub(in crate::engine) const CACHED_BYTES_MAX: usize = INLINE_BYTES_MAX;
+
+/// The record holds the row's content. Without this it only holds the link.
+const KNOWN: u16 = WHOLE;
+/// The row was used since it was last moved, and gets a second chance.
+const REFERENCED: u16 = 4;
+/// The row was too large to load, and is not worth trying again.
+const LARGE: u16 = 8;
+/// How many records ahead eviction loads index entries.
+const PREFETCH_RECORDS: usize = 8;
+
+pub(in crate::engine) struct Cache {
+    index: Index,
+    rows: Rows,
+    /// By state id: whether no row of the state was restored or evicted, so that a miss is final.
+    complete: Vec<bool>,
+    budget: Budget,
+}
+
+/// What the cache says of a row.
+#[derive(Clone, Copy)]
+pub(in crate::engine) enum Cached {
+    Empty,
+    Known(Address),
+    /// The row has to be read from the memtables that `link` leads to, and from files.
+    Unknown {
+        link: Link,
+        seen: bool,
+        large: bool,
+    },
+}
+
+#[inline(always)]
+fn hash(state: StateIndex, key: &RowKey<'_>) -> u64 {
+    let product = u128::from(key.hash ^ u64::from(state.0)) * 0xa076_1d64_78bd_642f;
+    (product >> 64) as u64 ^ product as u64
+}
+
+fn hash_of(record: Record<'_>) -> u64 {
+    let (group, key, namespace) = record.name();
+    hash(record.header.state(), &RowKey::unchecked(group, key, namespace))
+}
+
+impl Cache {
+    /// The first `restored_states` ids may have rows in files.
+    pub(in crate::engine) fn new(budget: &Budget, restored_states: usize) -> Self {
+        let complete = vec![false; restored_states];
+        Self { index: Index::new(budget), rows: Rows::new(budget, 0), complete, budget: budget.clone() }
+    }
+
+    #[inline]
+    pub(in crate::engine) fn bytes(&self) -> usize {
+        self.index.bytes() + self.rows.bytes()
+    }
+
+    pub(in crate::engine) fn row_bytes(&self) -> usize {
+        self.rows.bytes()
+    }
+
+    pub(in crate::engine) fn is_full(&self) -> bool {
+        self.rows.arena.is_full()
+    }
+
+    #[inline(always)]
+    fn is_complete(&self, state: StateIndex) -> bool {
+        self.complete.get(state.0 as usize).is_none_or(|complete| *complete)
+    }
+
+    #[inline(always)]
+    fn find(&self, hash: u64, state: StateIndex, key: &RowKey<'_>) -> Option<(Place, Address)> {
+        self.index.find(hash, |address| {
+            self.rows.arena.prefetch(address);
+            self.rows.arena.get(address).is(state, key)
+        })
+    }
+
+    #[inline(always)]
+    fn find_or_add(&mut self, state: StateIndex, key: &RowKey<'_>, room: usize) -> (Place, Address) {
+        let hash = hash(state, key);
+        if let Some(found) = self.find(hash, state, key) {
+            self.rows.header(found.1).flags |= REFERENCED;
+            return found;
+        }
+        let flags = if self.is_complete(state) { KNOWN } else { 0 };
+        let address = self.rows.arena.add(state, key, room, flags, Link::default());
+        (self.index.insert(hash, address), address)
+    }
+
+    #[inline(always)]
+    pub(in crate::engine) fn look_up(&mut self, state: StateIndex, key: &RowKey<'_>) -> Cached {
+        let Some((_, address)) = self.find(hash(state, key), state, key) else {
+            let unknown = Cached::Unknown { link: Link::default(), seen: false, large: false };
+            return if self.is_complete(state) { Cached::Empty } else { unknown };
+        };
+        let header = self.rows.header(address);
+        if !header.has(REFERENCED) {
+            header.flags |= REFERENCED;
+        }
+        match header.has(KNOWN) {
+            true => Cached::Known(address),
+            false => Cached::Unknown { link: header.link, seen: true, large: header.has(LARGE) },
+        }
+    }
+
+    /// The content of a known value or list, neither of which spills here.
+    #[inline(always)]
+    pub(in crate::engine) fn body(&self, address: Address) -> &[u8] {
+        self.rows.arena.get(address).body()
+    }
+
+    /// The content of a known row. For a map it starts at or before `from`.
+    #[inline(always)]
+    pub(in crate::engine) fn layer(&self, address: Address, from: &[u8]) -> Layer<'_> {
+        self.rows.layer(self.rows.arena.get(address), from)
+    }
+
+    /// The part of a known map where `map_key` belongs.
+    #[inline(always)]
+    pub(in crate::engine) fn leaf(&self, address: Address, map_key: &[u8]) -> Layer<'_> {
+        let record = self.rows.arena.get(address);
+        let body = match self.rows.spills.of(record) {
+            Some(Spill::Tree(tree)) => tree.leaf(map_key),
+            _ => record.body(),
+        };
+        Layer::new(Hides::All, body, More::Nothing)
+    }
+
+    /// Applies `change` to `memtable`, and here too where the row is known or becomes so.
+    #[inline(always)]
+    pub(in crate::engine) fn write(
+        &mut self,
+        memtable: &mut Memtable,
+        state: StateIndex,
+        key: &RowKey<'_>,
+        change: Change<'_>,
+    ) {
+        let complete = self.is_complete(state);
+        let room = if complete || change.replaces_row() { change.room() } else { 0 };
+        let (place, address) = self.find_or_add(state, key, room);
+        let header = self.rows.header(address);
+        let (known, len) = (header.has(KNOWN), usize::from(header.body_len));
+        header.link = memtable.apply(state, key, header.link, known && len == 0, change);
+        let fits = match change {
+            Change::Set(entry) => entry.encoded_len() <= INLINE_BYTES_MAX,
+            Change::Append(entry) => len + entry.encoded_len() <= INLINE_BYTES_MAX,
+            Change::Put(entry) => entry.encoded_len() <= INLINE_BYTES_MAX,
+            Change::RemoveBelow(_) | Change::Clear => true,
+        };
+        if !fits {
+            return self.forget_at(address, LARGE);
+        }
+        if known || change.replaces_row() {
+            let (link, moved) = (header.link, self.rows.apply(address, change));
+            if moved != address {
+                self.index.set(place, moved);
+            }
+            if !matches!(change, Change::Set(_) | Change::Append(_)) {
+                self.after_removal(place, moved, complete && memtable.is_void(link));
+            }
+        }
+    }
+
+    /// Gives up the record of a row that has become empty: now if it is `needless`, else once the change is flushed.
+    fn after_removal(&mut self, place: Place, address: Address, needless: bool) {
+        let header = self.rows.header(address);
+        header.flags &= !LARGE;
+        let header = *header;
+        if header.body_len == 0 && needless {
+            self.index.remove(place);
+            self.rows.arena.remove(address);
+        } else if header.body_len == 0 {
+            let page = self.rows.arena.page_of(address);
+            page.emptied = (page.emptied.0 + header.record_bytes(), header.link.generation);
+        }
+    }
+
+    fn forget_at(&mut self, address: Address, flags: u16) {
+        self.rows.truncate(address);
+        let header = self.rows.header(address);
+        header.flags = header.flags & !KNOWN | flags;
+    }
+
+    /// Notes that the row exists and that its content is not held here.
+    pub(in crate::engine) fn forget(&mut self, state: StateIndex, key: &RowKey<'_>, large: bool) {
+        let (_, address) = self.find_or_add(state, key, 0);
+        self.forget_at(address, if large { LARGE } else { 0 });
+    }
+
+    /// Keeps `body`, the whole content of a row that was unknown, and at most [`CACHED_BYTES_MAX`] long.
+    pub(in crate::engine) fn fill(
+        &mut self,
+        state: StateIndex,
+        kind: RowKind,
+        key: &RowKey<'_>,
+        mut body: &[u8],
+    ) -> Address {
+        let inline = kind != RowKind::Map || body.len() <= LEAF_BYTES_MAX;
+        let (place, mut address) = self.find_or_add(state, key, if inline { body.len() } else { 0 });
+        let header = self.rows.header(address);
+        header.flags = header.flags & !LARGE | KNOWN;
+        if inline {
+            address = self.rows.set_body(address, body);
+        }
+        while !inline && !body.is_empty() {
+            address = self.rows.apply(address, Change::Put(take_own(&mut body, true)));
+        }
+        self.index.set(place, address);
+        address
+    }
+
+    /// Frees the page with the most dead space, if that is at least half of it. No row is lost.
+    pub(in crate::engine) fn tidy(&mut self, flushed: u32) -> bool {
+        let dead_share = |page: &Page| {
+            let emptied = if page.emptied.1 <= flushed { page.emptied.0 } else { 0 };
+            (page.dead_bytes + emptied) * 100 / page.used_bytes().max(1)
+        };
+        let pages = self.rows.arena.pages();
+        let older = pages.len().saturating_sub(1);
+        let deadest = pages.take(older).map(|(number, page)| (dead_share(page), number)).max();
+        deadest.filter(|(share, _)| *share >= 50).map(|(_, number)| self.recycle(number, flushed, false)).is_some()
+    }
+
+    /// Evicts until some memory is free. It fails only where rows that await a flush are all that is left.
+    pub(in crate::engine) fn evict(&mut self, flushed: u32) -> bool {
+        let before = self.bytes();
+        let pages = self.rows.arena.pages().len();
+        for _ in 0..2 * pages {
+            let Some((oldest, _)) = self.rows.arena.pages().next() else { break };
+            self.recycle(oldest, flushed, true);
+            if self.bytes() < before {
+                break;
+            }
+        }
+        self.index.shrink(&self.budget);
+        self.bytes() < before
+    }
+
+    fn recycle(&mut self, number: usize, flushed: u32, evict: bool) {
+        let Self { index, rows: Rows { arena, spills }, complete, .. } = self;
+        arena.recycle(number, |arena, page| {
+            // Second chances are limited, so that a page always frees something even when every row is in use.
+            let mut chances_bytes = page.used_bytes() / 4 * 3;
+            let (mut offset, mut ahead) = (0, 0);
+            let mut prefetch = |index: &Index| page.next(number, &mut ahead).map(|it| index.prefetch(hash_of(it.1)));
+            (0..PREFETCH_RECORDS).for_each(|_| _ = prefetch(index));
+            while let Some((address, record)) = page.next(number, &mut offset) {
+                prefetch(index);
+                let header = record.header;
+                let (place, _) = index.find(hash_of(record), |it| it == address).expect("live records are indexed");
+                let empty = header.has(KNOWN) && header.body_len == 0;
+                let spared = header.has(REFERENCED) && header.record_bytes() <= chances_bytes;
+                let keep = !empty && (!evict || spared);
+                if keep || header.link.generation > flushed {
+                    chances_bytes = chances_bytes.saturating_sub(header.record_bytes());
+                    index.set(place, Self::carry_over(arena, spills, record, keep || empty, evict));
+                    continue;
+                }
+                index.remove(place);
+                spills.release(record);
+                if !empty {
+                    let state = header.state().0 as usize;
+                    complete.resize(complete.len().max(state + 1), true);
+                    complete[state] = false;
+                }
+            }
+        });
+    }
+
+    fn carry_over(arena: &mut Arena, spills: &mut Spills, record: Record<'_>, with_body: bool, age: bool) -> Address {
+        let mut header = *record.header;
+        if age {
+            header.flags &= !REFERENCED;
+        }
+        if !with_body {
+            spills.release(record);
+            (header.body_len, header.flags) = (0, header.flags & !(KNOWN | SPILLED));
+        }
+        let address = arena.add_copy(header, record);
+        if header.has(KNOWN) && header.body_len == 0 {
+            let page = arena.page_of(address);
+            page.emptied = (page.emptied.0 + header.record_bytes(), page.emptied.1.max(header.link.generation));
+        }
+        address
+    }
+}

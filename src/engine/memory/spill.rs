@@ -1,0 +1,216 @@
+//! Bodies that have outgrown their record.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::ops::{Bound, Range};
+
+use bytes::Bytes;
+
+use crate::engine::layer::{Layer, MapKey, More, compare, take_own};
+use crate::sst::{Entry, Hides};
+
+/// Maps are searched linearly up to this size, in a record or in a leaf.
+pub(super) const LEAF_BYTES_MAX: usize = 448;
+const CHUNK_BYTES: usize = 16 << 10;
+/// What a leaf or chunk costs beyond its bytes: its place in the tree, and the allocator's header.
+const OVERHEAD_BYTES: usize = 96;
+
+pub(super) enum Spill {
+    Chunks(Chunks),
+    Tree(Tree),
+}
+
+impl Spill {
+    #[inline]
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::Chunks(chunks) => chunks.sealed_bytes + chunks.tail.capacity() + OVERHEAD_BYTES,
+            Self::Tree(tree) => tree.bytes + tree.floor.capacity() + 8 * OVERHEAD_BYTES,
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        match self {
+            Self::Chunks(chunks) => chunks.sealed.is_empty() && chunks.tail.is_empty(),
+            Self::Tree(tree) => tree.leaves.is_empty(),
+        }
+    }
+
+    /// For a map, the layer starts in the leaf where `from` belongs.
+    #[inline]
+    pub(super) fn layer(&self, hides_all: bool, from: &[u8]) -> Layer<'_> {
+        let hides = |otherwise| if hides_all { Hides::All } else { otherwise };
+        match self {
+            Self::Chunks(Chunks { sealed, tail, .. }) => {
+                Layer::new(hides(Hides::Nothing), &[], More::Chunks { sealed: sealed.iter(), tail })
+            }
+            Self::Tree(tree) => {
+                let floor = if tree.floor.is_empty() { Hides::Nothing } else { Hides::Below(&tree.floor) };
+                let after = tree.leaves.range::<[u8], _>((Bound::Excluded(from), Bound::Unbounded));
+                Layer::new(hides(floor), tree.leaf(from), More::Leaves(after))
+            }
+        }
+    }
+}
+
+/// A list or a large value. Sealed chunks are shared with cursors, which therefore copy only the tail.
+pub(super) struct Chunks {
+    sealed: Vec<Bytes>,
+    sealed_bytes: usize,
+    tail: Vec<u8>,
+}
+
+impl Chunks {
+    pub(super) fn new(body: &[u8]) -> Self {
+        Self { sealed: Vec::new(), sealed_bytes: 0, tail: body.to_vec() }
+    }
+
+    pub(super) fn push(&mut self, entry: &Entry<'_>) {
+        let len = entry.encoded_len();
+        if self.tail.len() + len > CHUNK_BYTES {
+            self.seal();
+            self.tail.reserve_exact(len.max(CHUNK_BYTES));
+        }
+        self.tail.reserve(len);
+        entry.push(&mut self.tail);
+        if self.tail.len() >= CHUNK_BYTES {
+            self.seal();
+        }
+    }
+
+    fn seal(&mut self) {
+        if !self.tail.is_empty() {
+            self.sealed_bytes += self.tail.len() + OVERHEAD_BYTES;
+            self.sealed.push(mem::take(&mut self.tail).into_boxed_slice().into());
+        }
+    }
+}
+
+/// A map as small sorted leaves. Each is filed under a key no greater than its first, and none is empty.
+#[derive(Default)]
+pub(super) struct Tree {
+    leaves: BTreeMap<MapKey, Vec<u8>>,
+    /// Hides smaller keys in older layers. Empty hides nothing.
+    floor: Vec<u8>,
+    bytes: usize,
+}
+
+/// Where the entry for `map_key` is in `body`; an empty range is where it would go.
+#[inline]
+pub(super) fn locate(body: &[u8], map_key: &[u8]) -> Range<usize> {
+    let mut rest = body;
+    while !rest.is_empty() {
+        let start = body.len() - rest.len();
+        match compare(take_own(&mut rest, true).map_key(), map_key) {
+            std::cmp::Ordering::Less => {}
+            std::cmp::Ordering::Equal => return start..body.len() - rest.len(),
+            std::cmp::Ordering::Greater => return start..start,
+        }
+    }
+    body.len()..body.len()
+}
+
+impl Tree {
+    pub(super) fn new(mut body: &[u8]) -> Self {
+        let mut tree = Self::default();
+        while !body.is_empty() {
+            let entry = take_own(&mut body, true);
+            tree.set(entry.map_key(), Some(&entry));
+        }
+        tree
+    }
+
+    fn up_to(map_key: &[u8]) -> (Bound<&[u8]>, Bound<&[u8]>) {
+        (Bound::Unbounded, Bound::Included(map_key))
+    }
+
+    #[inline]
+    pub(super) fn leaf(&self, map_key: &[u8]) -> &[u8] {
+        self.leaves.range::<[u8], _>(Self::up_to(map_key)).next_back().map_or(&[], |(_, leaf)| leaf)
+    }
+
+    fn cost(key: &[u8], leaf: &Vec<u8>) -> usize {
+        key.len() + leaf.capacity() + OVERHEAD_BYTES
+    }
+
+    fn insert(&mut self, key: MapKey, leaf: Vec<u8>) {
+        self.bytes += Self::cost(&key, &leaf);
+        self.leaves.insert(key, leaf);
+    }
+
+    fn remove(&mut self, key: &[u8]) -> Vec<u8> {
+        let leaf = self.leaves.remove(key).expect("the leaf was just seen");
+        self.bytes -= Self::cost(key, &leaf);
+        leaf
+    }
+
+    /// Replaces the entry for `map_key`, or removes it.
+    pub(super) fn set(&mut self, map_key: &[u8], entry: Option<&Entry<'_>>) {
+        let Some((key, leaf)) = self.leaves.range_mut::<[u8], _>(Self::up_to(map_key)).next_back() else {
+            if entry.is_some() {
+                // The key is below every leaf, so the first one becomes that of all smaller keys.
+                let first = self.leaves.keys().next().cloned().map(|key| self.remove(&key));
+                self.insert(MapKey::new(), first.unwrap_or_default());
+                self.set(map_key, entry);
+            }
+            return;
+        };
+        let (range, len, old_len) = (locate(leaf, map_key), entry.map_or(0, Entry::encoded_len), leaf.len());
+        let new_len = old_len - range.len() + len;
+        self.bytes -= leaf.capacity();
+        if new_len > leaf.capacity() {
+            leaf.reserve_exact(new_len.max(LEAF_BYTES_MAX + 64) - old_len);
+        }
+        leaf.resize(new_len.max(old_len), 0);
+        leaf.copy_within(range.end..old_len, range.start + len);
+        leaf.truncate(new_len);
+        entry.inspect(|entry| entry.put(&mut leaf[range.start..range.start + len]));
+
+        // A leaf that grows at its end is cut there, so that ascending keys leave full leaves behind.
+        let split = match new_len > LEAF_BYTES_MAX {
+            true if range.start == old_len => Some(range.start).filter(|at| *at > 0),
+            true => middle(leaf),
+            false => None,
+        };
+        let upper = split.map(|at| leaf.split_off(at));
+        if leaf.capacity() > 2 * leaf.len().max(LEAF_BYTES_MAX) {
+            leaf.shrink_to_fit();
+        }
+        self.bytes += leaf.capacity();
+        if let Some(upper) = upper {
+            self.insert(take_own(&mut &upper[..], true).map_key().into(), upper);
+        } else if new_len == 0 {
+            let key = key.clone();
+            self.remove(&key);
+        }
+    }
+
+    /// Removes the entries below `floor`. With `hide`, it also hides those of older layers.
+    pub(super) fn remove_below(&mut self, floor: &[u8], hide: bool) {
+        if hide && floor > &self.floor[..] {
+            floor.clone_into(&mut self.floor);
+        }
+        while let Some(mut first) = self.leaves.first_entry() {
+            let end = locate(first.get(), floor).start;
+            if end < first.get().len() {
+                first.get_mut().drain(..end);
+                break;
+            }
+            self.bytes -= Self::cost(first.key(), first.get());
+            first.remove();
+        }
+    }
+}
+
+/// The boundary between two entries that is nearest above the middle, or else the last one.
+fn middle(leaf: &[u8]) -> Option<usize> {
+    let (mut rest, mut boundary) = (leaf, None);
+    while boundary.is_none_or(|at| at < leaf.len() / 2) {
+        take_own(&mut rest, true);
+        if rest.is_empty() {
+            break;
+        }
+        boundary = Some(leaf.len() - rest.len());
+    }
+    boundary
+}

@@ -1,0 +1,97 @@
+//! Lists the rows of a state.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::catalog::{Catalog, StateIndex};
+use super::files::{Version, merge_rows, span_holding};
+use super::key::RowKey;
+use super::layer::{Layer, MapMerge};
+use crate::error::Result;
+use crate::sst::{Entry, Horizon, RowKind, Span};
+
+/// How much of the files one batch of names comes from.
+const BATCH_BYTES: u64 = 1 << 20;
+
+/// The rows of a state that were not empty when [`Engine::rows`](super::Engine::rows) was called.
+///
+/// They come by key group, and the namespaces of one key come together; otherwise the order is arbitrary. It does
+/// not borrow the engine, so rows can be read and written meanwhile.
+pub struct RowNames {
+    version: Arc<Version>,
+    catalog: Arc<Catalog>,
+    state: StateIndex,
+    now_ms: i64,
+    unread: Option<Span>,
+    /// Keys and namespaces, back to back.
+    bytes: Vec<u8>,
+    /// The key group of each, and where its key and its namespace end.
+    names: std::vec::IntoIter<(u16, usize, usize)>,
+    offset: usize,
+}
+
+impl RowNames {
+    pub(super) fn new(
+        version: Arc<Version>,
+        catalog: Arc<Catalog>,
+        state: StateIndex,
+        now_ms: i64,
+        span: Span,
+    ) -> Self {
+        let names = Vec::new().into_iter();
+        Self { version, catalog, state, now_ms, unread: Some(span), bytes: Vec::new(), names, offset: 0 }
+    }
+
+    /// The next row.
+    pub fn next_row(&mut self) -> Result<Option<RowKey<'_>>> {
+        loop {
+            if let Some((group, key_end, end)) = self.names.next() {
+                let start = std::mem::replace(&mut self.offset, end);
+                return Ok(Some(RowKey::unchecked(group, &self.bytes[start..key_end], &self.bytes[key_end..end])));
+            }
+            let Some(unread) = self.unread else { return Ok(None) };
+            let span = span_holding(&self.version.runs, unread, BATCH_BYTES);
+            let (catalog, mut names) = (&self.catalog, Vec::new());
+            self.bytes.clear();
+            let wanted = |id| catalog.get(id).filter(|_| id == self.state);
+            merge_rows(&self.version.runs, span, wanted, |state, row, layers| {
+                let horizon =
+                    if state.hide_expired { catalog.horizon(state, row.group, self.now_ms) } else { Horizon::NONE };
+                if has_live_entry(state.kind(), layers, horizon)? {
+                    self.bytes.extend_from_slice(row.key);
+                    self.bytes.extend_from_slice(row.namespace);
+                    names.push((row.group, self.bytes.len() - row.namespace.len(), self.bytes.len()));
+                }
+                Ok(())
+            })?;
+            (self.names, self.offset, self.unread) = (names.into_iter(), 0, unread.without(span).next());
+        }
+    }
+}
+
+fn has_live_entry(kind: RowKind, layers: &mut [Layer<'_>], horizon: Horizon) -> Result<bool> {
+    let is_live = |entry: Entry<'_>| entry.value.is_some() && !horizon.expired(entry.stamp_ms);
+    if kind == RowKind::Map {
+        let mut merge = MapMerge::new(layers, &[])?;
+        while let Some(entry) = merge.next()? {
+            if is_live(entry) {
+                return Ok(true);
+            }
+        }
+        return Ok(false);
+    }
+    for layer in layers {
+        while let Some(entry) = layer.next(false)? {
+            if is_live(entry) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+impl fmt::Debug for RowNames {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RowNames").field("state", &self.state).finish_non_exhaustive()
+    }
+}

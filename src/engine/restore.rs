@@ -1,0 +1,154 @@
+//! Opens an engine from manifests. No row is read or rewritten: files are adopted, clipped to the engine's key groups.
+
+use std::any::Any;
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::io::{Read, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Engine;
+use super::catalog::{Catalog, StateIndex};
+use super::config::Config;
+use super::files::{LocalFile, Run, Slice, Version, WorkDir};
+use crate::error::{Error, IoContext, Result};
+use crate::sst::{FileId, FileInfo, Horizon, KeyGroups, Manifest, ManifestData, PerGroup, StateMeta, StateRecord};
+
+/// An engine that is being opened: its working directory is locked, and its files are being gathered.
+///
+/// Call [`Self::adopt`] with the manifests, give it each file that it then lacks, and [`Self::finish`].
+pub struct Restore {
+    config: Config,
+    dir: Arc<WorkDir>,
+    lock: Box<dyn Any + Send + Sync>,
+    /// Each manifest with the key groups taken from it, in ascending order.
+    parts: Vec<(KeyGroups, ManifestData)>,
+    missing: Mutex<BTreeMap<FileId, FileInfo>>,
+}
+
+impl Restore {
+    /// Locks the working directory, and changes nothing else.
+    pub fn begin(config: Config) -> Result<Self> {
+        let (dir, lock) = WorkDir::lock(&config)?;
+        Ok(Self { config, dir, lock, parts: Vec::new(), missing: Mutex::default() })
+    }
+
+    /// Chooses the snapshots to start from, and returns the files that must be supplied. Working files that are
+    /// intact are kept, and those that are damaged or no longer needed are removed.
+    ///
+    /// Only the engine's own key groups are taken from each manifest. No two may have one of those in common.
+    pub fn adopt(&mut self, manifests: &[Manifest]) -> Result<Vec<FileInfo>> {
+        let clipped = |it: &Manifest| Some((it.key_groups().intersect(self.config.key_groups)?, it.0.clone()));
+        let mut parts: Vec<_> = manifests.iter().filter_map(clipped).collect();
+        parts.sort_by_key(|(groups, _)| groups.first());
+        if let Some(shared) = parts.windows(2).find_map(|pair| pair[0].0.intersect(pair[1].0)) {
+            return Err(Error::Invalid(format!("key groups {shared} are in more than one of the manifests")));
+        }
+        let mut missing = BTreeMap::new();
+        for (groups, manifest) in &parts {
+            let slices = manifest.runs.iter().flatten().filter(|slice| slice.span.intersect(groups.span()).is_some());
+            missing.extend(slices.map(|slice| manifest.files[slice.file as usize]).map(|file| (file.id, file)));
+        }
+        for id in self.dir.list()? {
+            if missing.get(&id).is_some_and(|file| self.dir.read(*file, |_| Ok(())).is_ok()) {
+                missing.remove(&id);
+            } else {
+                self.dir.remove(id)?;
+            }
+        }
+        let files = missing.values().copied().collect();
+        (self.parts, self.missing) = (parts, Mutex::new(missing));
+        Ok(files)
+    }
+
+    /// Copies a missing file from `source`, and checks it against its manifest. Errors name `origin` as the file.
+    /// Several threads may do this at once, each for another file.
+    pub fn supply(&self, file: FileInfo, origin: &Path, source: impl Read) -> Result<()> {
+        if self.missing.lock().get(&file.id) != Some(&file) {
+            return Err(Error::Invalid(format!("file {} is not one that the restore lacks", file.id)));
+        }
+        let (mut target, path) = (self.dir.create(file.id)?, self.dir.path_of(file.id));
+        let copied = self.dir.copy(file, origin, source, |bytes| target.write_all(bytes).during("write", &path));
+        drop(target);
+        copied.inspect_err(|_| _ = self.dir.remove(file.id))?;
+        self.missing.lock().remove(&file.id);
+        Ok(())
+    }
+
+    /// Starts the engine. The restored states are kept whether or not they are registered again.
+    pub fn finish(self) -> Result<Engine> {
+        if let Some(id) = self.missing.lock().keys().next() {
+            return Err(Error::Invalid(format!("file {id} was not supplied")));
+        }
+        let unset = PerGroup::uniform(i64::MIN);
+        let time_ms = self.parts.iter().fold(unset, |all, (groups, part)| all.overlaid(*groups, &part.time_ms));
+        let catalog = Catalog::new(time_ms.within(self.config.key_groups), self.states()?);
+        let version = self.version(&catalog)?;
+        Ok(Engine::start(self.config, self.dir, self.lock, version, catalog))
+    }
+
+    /// The states of all manifests, matched by name.
+    fn states(&self) -> Result<Vec<StateRecord>> {
+        let mut states: Vec<StateRecord> = Vec::new();
+        let mut indexes: HashMap<&str, usize> = HashMap::new();
+        for (groups, manifest) in &self.parts {
+            for state in &manifest.states {
+                let at = *indexes.entry(&state.name).or_insert_with(|| {
+                    states.push(StateRecord { horizon: PerGroup::uniform(Horizon::NONE), ..state.clone() });
+                    states.len() - 1
+                });
+                let merged = &mut states[at];
+                if (merged.kind, &merged.schema) != (state.kind, &state.schema) {
+                    let name = &state.name;
+                    return Err(Error::Incompatible(format!(
+                        "the manifests store state {name:?} with different types"
+                    )));
+                }
+                merged.horizon = merged.horizon.overlaid(*groups, &state.horizon);
+            }
+        }
+        states.iter_mut().for_each(|state| state.horizon = state.horizon.within(self.config.key_groups));
+        Ok(states)
+    }
+
+    fn version(&self, catalog: &Catalog) -> Result<Version> {
+        let mut files: HashMap<FileId, Arc<LocalFile>> = HashMap::new();
+        // Oldest first: parts have no key group in common, so runs of the same depth can simply be joined.
+        let mut runs: Vec<Run> = Vec::new();
+        for (groups, manifest) in &self.parts {
+            let ids: Vec<Option<StateIndex>> =
+                manifest.states.iter().map(|it| Some(catalog.find(&it.name)?.id)).collect();
+            for (depth, records) in manifest.runs.iter().rev().enumerate() {
+                if depth == runs.len() {
+                    runs.push(Run { id: depth as u64, slices: Vec::new() });
+                }
+                for record in records {
+                    let Some(span) = record.span.intersect(groups.span()) else { continue };
+                    let info = manifest.files[record.file as usize];
+                    let file = files.get(&info.id).cloned().map_or_else(|| LocalFile::open(&self.dir, info), Ok)?;
+                    files.insert(info.id, file.clone());
+                    let stored = file.table.states();
+                    let agrees = |(stored, index): (&StateMeta, &Option<u32>)| {
+                        index.is_none_or(|index| manifest.states[index as usize].kind == stored.kind)
+                    };
+                    if stored.len() != record.states.len() || !stored.iter().zip(&record.states).all(agrees) {
+                        return Err(Error::corrupt(file.table.path(), 0, "its states are not those in its manifest"));
+                    }
+                    let states = record.states.iter().map(|index| ids[(*index)? as usize]);
+                    runs[depth].slices.extend(Slice::new(file, span, states, record.supersedes_bytes));
+                }
+            }
+        }
+        let runs = runs.into_iter().rev().filter(|run| !run.slices.is_empty()).zip(0..);
+        let sweep_from = self.parts.first().map_or(0, |(_, manifest)| manifest.sweep_from);
+        Ok(Version { runs: runs.map(|(run, id)| Arc::new(Run { id, ..run })).collect(), flushed: 0, sweep_from })
+    }
+}
+
+impl fmt::Debug for Restore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Restore").field("config", &self.config).finish_non_exhaustive()
+    }
+}

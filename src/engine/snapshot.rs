@@ -1,0 +1,94 @@
+//! Snapshots: a store at one moment, as immutable files and a manifest.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use super::catalog::{Catalog, StateIndex};
+use super::files::{LocalFile, Slice, Version, WorkDir};
+use crate::budget::Promise;
+use crate::error::{Error, Result};
+use crate::sst::{FileId, FileInfo, KeyGroups, Manifest, ManifestData, SliceRecord};
+
+/// A snapshot whose flush may still be running.
+pub struct PendingSnapshot(pub(super) Promise<Result<Snapshot>>);
+
+impl PendingSnapshot {
+    /// Waits for the flush. Any thread may do so. If it fails, the engine keeps the data and tries again.
+    pub fn wait(self) -> Result<Snapshot> {
+        self.0.wait()
+    }
+}
+
+impl fmt::Debug for PendingSnapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PendingSnapshot").field("ready", &self.0.is_fulfilled()).finish()
+    }
+}
+
+/// The engine's state at one moment. Its files stay in the working directory until the last clone is dropped.
+///
+/// To make a checkpoint of it, store each file that you do not have yet, then the manifest. A file's id always
+/// stands for the same bytes.
+#[derive(Clone)]
+pub struct Snapshot {
+    manifest: Arc<Manifest>,
+    files: Vec<Arc<LocalFile>>,
+    dir: Arc<WorkDir>,
+}
+
+impl Snapshot {
+    pub(super) fn new(
+        dir: &Arc<WorkDir>,
+        groups: KeyGroups,
+        version: &Version,
+        catalog: &Catalog,
+        now_ms: i64,
+    ) -> Self {
+        let files = version.files();
+        let file_indexes: HashMap<FileId, u32> = files.iter().map(|file| file.info.id).zip(0..).collect();
+        let state_indexes: HashMap<StateIndex, u32> = catalog.iter().map(|state| state.id).zip(0..).collect();
+        let record = |slice: &Slice| SliceRecord {
+            file: file_indexes[&slice.file.info.id],
+            span: slice.span,
+            states: slice.state_ids().iter().map(|id| state_indexes.get(id.as_ref()?).copied()).collect(),
+            supersedes_bytes: slice.supersedes_bytes,
+        };
+        let manifest = ManifestData {
+            groups,
+            time_ms: catalog.time_ms(now_ms),
+            sweep_from: version.sweep_from,
+            states: catalog.iter().map(|state| catalog.record(state, now_ms)).collect(),
+            files: files.iter().map(|file| file.info).collect(),
+            runs: version.runs.iter().map(|run| run.slices.iter().map(record).collect()).collect(),
+        };
+        Self { manifest: Arc::new(Manifest(manifest)), files, dir: dir.clone() }
+    }
+
+    /// The manifest, which lists the files.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// Passes the bytes of one of the snapshot's files to `sink`, a buffer at a time.
+    ///
+    /// It fails at the end if the file is damaged, so do not commit what `sink` received until this has returned.
+    pub fn read_file(&self, file: FileInfo, sink: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        if self.files.binary_search_by_key(&file.id, |file| file.info.id).is_err() {
+            return Err(Error::Invalid(format!("file {} is not part of this snapshot", file.id)));
+        }
+        self.dir.read(file, sink)
+    }
+
+    /// Says that this is now the newest completed checkpoint. The engine keeps its files in the working directory
+    /// until the next one, so that a restart has nothing to download, unless it needs to clear out expired data.
+    pub fn keep_for_restart(&self) {
+        self.dir.keep_for_restart(self.files.clone());
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Snapshot").field("files", &self.manifest.files()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,307 @@
+//! The writer's side of an engine: the cache, the memtables and the version that it reads, and keeping them in budget.
+//!
+//! It sits behind a lock that only the writer ever waits for. Other threads try it, to relieve an idle engine of
+//! memory or of files that have been replaced.
+
+use std::collections::VecDeque;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::time::Duration;
+use std::{fmt, mem};
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::background::Shared;
+use super::catalog::Catalog;
+use super::compaction::RUNS_MAX;
+use super::files::Version;
+use super::memory::{Cache, Memtable};
+use super::snapshot::Snapshot;
+use super::sources::Sources;
+use super::stats::Totals;
+use crate::budget::{Member, Promise, Reclaimed};
+use crate::error::Result;
+use crate::fs::monotonic_now;
+
+/// Writes wait when this many memtables await a flush, however small. It bounds the chain that a read follows.
+const FROZEN_MAX: usize = 16;
+/// An engine may always use this much, so that it never depends on another one to make progress.
+const GUARANTEED_BYTES: usize = 128 << 10;
+
+/// Reads and writes the rows of an [`Engine`](super::Engine).
+pub struct Writer {
+    /// Tells this engine's state ids from those of all others in the process.
+    pub(super) engine: u32,
+    pub(super) shared: Arc<Shared>,
+    pub(super) catalog: Arc<Catalog>,
+    pub(super) cache: Cache,
+    pub(super) sources: Sources,
+    /// Holds a row on its way into the cache.
+    pub(super) scratch: Vec<u8>,
+    pub(super) memtable_bytes_max: usize,
+    publications_seen: u64,
+    /// The memory in use when there was last room.
+    checked_bytes: usize,
+    reclaimable_bytes: Arc<AtomicUsize>,
+}
+
+impl fmt::Debug for Writer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Writer").finish_non_exhaustive()
+    }
+}
+
+/// Holds an engine's [`Writer`]. Take one for each event or batch of events.
+///
+/// While it exists, other stores on the budget cannot take this one's memory and replaced files stay on disk, so do
+/// not keep it through an idle period.
+#[derive(Debug)]
+pub struct WriterGuard<'e>(pub(super) MutexGuard<'e, Writer>);
+
+impl Deref for WriterGuard<'_> {
+    type Target = Writer;
+
+    #[inline]
+    fn deref(&self) -> &Writer {
+        &self.0
+    }
+}
+
+impl DerefMut for WriterGuard<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Writer {
+        &mut self.0
+    }
+}
+
+/// The writer as other threads reach it.
+pub(super) struct Slot {
+    pub(super) writer: Mutex<Writer>,
+    reclaimable_bytes: Arc<AtomicUsize>,
+}
+
+impl Slot {
+    pub(super) fn new(shared: &Arc<Shared>, catalog: Arc<Catalog>) -> Arc<Self> {
+        let (budget, reclaimable_bytes) = (shared.budget(), Arc::<AtomicUsize>::default());
+        static ENGINES: AtomicU32 = AtomicU32::new(0);
+        let writer = Mutex::new(Writer {
+            engine: ENGINES.fetch_add(1, Ordering::Relaxed),
+            shared: shared.clone(),
+            cache: Cache::new(budget, catalog.iter().count()),
+            catalog,
+            publications_seen: shared.published.count(),
+            sources: Sources {
+                active: Memtable::first(budget),
+                frozen: VecDeque::new(),
+                version: shared.published.load(),
+            },
+            scratch: Vec::new(),
+            memtable_bytes_max: shared.dir.tuning.memtable_bytes_max.min(budget.limit_bytes() / 8),
+            checked_bytes: 0,
+            reclaimable_bytes: reclaimable_bytes.clone(),
+        });
+        let slot = Arc::new(Self { writer, reclaimable_bytes });
+        let weak = Arc::downgrade(&slot);
+        budget.join(weak.clone());
+        shared.release_idle.get_or_init(|| {
+            Box::new(move || {
+                let released = weak.upgrade().and_then(|slot| slot.writer.try_lock()?.refresh());
+                drop(released);
+            })
+        });
+        slot
+    }
+}
+
+impl Member for Slot {
+    fn reclaimable_bytes(&self) -> usize {
+        self.reclaimable_bytes.load(Ordering::Relaxed)
+    }
+
+    fn try_reclaim(&self) -> Result<Reclaimed> {
+        let writer = self.writer.try_lock().filter(|writer| writer.shared.dir.is_running());
+        writer.map_or(Ok(Reclaimed::Nothing), |mut writer| writer.reclaim())
+    }
+}
+
+impl Writer {
+    /// Moves on to the latest version, and returns what that replaces.
+    pub(super) fn refresh(&mut self) -> Option<(Arc<Version>, Vec<Arc<Memtable>>)> {
+        let publications = self.shared.published.count();
+        if mem::replace(&mut self.publications_seen, publications) == publications {
+            return None;
+        }
+        let Sources { frozen, version, .. } = &mut self.sources;
+        let replaced = mem::replace(version, self.shared.published.load());
+        let flushed = frozen.drain(..frozen.partition_point(|it| it.generation() <= version.flushed)).collect();
+        self.report();
+        Some((replaced, flushed))
+    }
+
+    /// Like [`Self::refresh`], but leaves unmapping and deleting to a background thread.
+    #[inline]
+    pub(super) fn catch_up(&mut self) {
+        if self.shared.published.count() != self.publications_seen {
+            self.catch_up_now();
+        }
+    }
+
+    #[cold]
+    fn catch_up_now(&mut self) {
+        if let Some(replaced) = self.refresh() {
+            self.shared.dispose(replaced);
+        }
+    }
+
+    /// Hands the memtable to the background, in constant time.
+    pub(super) fn freeze(&mut self, snapshot: Option<Promise<Result<Snapshot>>>) {
+        let active = &mut self.sources.active;
+        let memtable =
+            (!active.is_empty()).then(|| Arc::new(mem::replace(active, active.successor(self.shared.budget()))));
+        self.sources.frozen.extend(memtable.clone());
+        if memtable.is_some() || snapshot.is_some() {
+            self.shared.submit(memtable, snapshot);
+        }
+    }
+
+    /// Waits until everything written so far is in files.
+    pub(super) fn flush(&mut self) -> Result<()> {
+        self.freeze(None);
+        self.shared.wait_for_flushes(0)?;
+        self.refresh();
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn growing_bytes(&self) -> usize {
+        self.cache.bytes() + self.sources.active.bytes()
+    }
+
+    fn report(&self) -> usize {
+        let bytes = self.cache.bytes() + self.sources.memtable_bytes();
+        self.reclaimable_bytes.store(bytes, Ordering::Relaxed);
+        bytes
+    }
+
+    /// Comes before each write. Memory is taken a page at a time, so it rarely has anything to do.
+    #[inline(always)]
+    pub(super) fn make_room(&mut self) -> Result<()> {
+        if self.growing_bytes() != self.checked_bytes {
+            self.find_room(true)?;
+        }
+        Ok(())
+    }
+
+    /// Comes before a read adds to the cache. A read neither waits nor fails for want of memory.
+    #[inline]
+    pub(super) fn has_room(&mut self) -> bool {
+        self.growing_bytes() == self.checked_bytes || self.find_room(false).unwrap_or(false)
+    }
+
+    #[cold]
+    fn find_room(&mut self, wait: bool) -> Result<bool> {
+        self.catch_up();
+        // Two pages for each one taken, so that tidying catches up.
+        let flushed = self.sources.version.flushed;
+        let _ = self.cache.tidy(flushed) && self.cache.tidy(flushed);
+        if self.sources.active.bytes() >= self.memtable_bytes_max {
+            self.freeze(None);
+        }
+        loop {
+            let own_bytes = self.report();
+            let frozen = &self.sources.frozen;
+            let frozen_bytes = self.sources.memtable_bytes() - self.sources.active.bytes();
+            let behind = frozen.len() >= FROZEN_MAX || (frozen.len() > 2 && frozen_bytes > 2 * self.memtable_bytes_max);
+            if behind {
+                if !wait {
+                    return Ok(false);
+                }
+                self.stall(|totals| &mut totals.stalled_for_flush, Self::wait_for_a_flush)?;
+                continue;
+            }
+            if self.cache.is_full() && self.cache.evict(self.sources.version.flushed) {
+                continue;
+            }
+            let reclaimed = if self.shared.budget().is_tight() { self.reclaim_anywhere(own_bytes)? } else { None };
+            match reclaimed {
+                None => break,
+                Some((Reclaimed::Some, _)) => {}
+                Some(_) if !wait => return Ok(false),
+                Some((_, true)) => self.stall(|totals| &mut totals.stalled_for_memory, Self::wait_for_a_flush)?,
+                Some((_, false)) => self.stall(
+                    |totals| &mut totals.stalled_for_memory,
+                    |shared| {
+                        shared.budget().workers().pause(Duration::from_micros(200));
+                        Ok(())
+                    },
+                )?,
+            }
+        }
+        if wait && self.sources.version.runs.len() >= RUNS_MAX {
+            self.stall(|totals| &mut totals.stalled_for_compaction, Shared::wait_for_compaction)?;
+        }
+        self.checked_bytes = self.growing_bytes();
+        Ok(true)
+    }
+
+    fn wait_for_a_flush(shared: &Arc<Shared>) -> Result<()> {
+        shared.wait_for_flushes(shared.pending_flushes().saturating_sub(1))
+    }
+
+    fn stall(
+        &mut self,
+        total: impl FnOnce(&mut Totals) -> &mut Duration,
+        wait: impl FnOnce(&Arc<Shared>) -> Result<()>,
+    ) -> Result<()> {
+        let start = monotonic_now();
+        let result = wait(&self.shared);
+        self.refresh();
+        *total(&mut self.shared.status.lock().totals) += monotonic_now() - start;
+        result
+    }
+
+    /// Takes memory from the engine on the budget that has the most to give, and says whether that was this one.
+    fn reclaim_anywhere(&mut self, own_bytes: usize) -> Result<Option<(Reclaimed, bool)>> {
+        let mut own_turn = own_bytes > GUARANTEED_BYTES;
+        let mut members = self.shared.budget().members().into_iter().peekable();
+        loop {
+            let own = own_turn && members.peek().is_none_or(|other| other.reclaimable_bytes() <= own_bytes);
+            let reclaimed = if own {
+                own_turn = false;
+                self.reclaim()?
+            } else if let Some(other) = members.next() {
+                // This engine is among them, and is passed over since it is locked. Another's failure is its own.
+                other.try_reclaim().unwrap_or(Reclaimed::Nothing)
+            } else {
+                return Ok(None);
+            };
+            if reclaimed != Reclaimed::Nothing {
+                return Ok(Some((reclaimed, own)));
+            }
+        }
+    }
+
+    fn reclaim(&mut self) -> Result<Reclaimed> {
+        let before = self.report();
+        self.refresh();
+        // Rows that await a flush cannot leave the cache. Their records there are no larger than in the memtable.
+        let pinned = self.sources.memtable_bytes();
+        let evictable = self.cache.row_bytes() > pinned + pinned / 4 || pinned == 0;
+        if self.report() < before || (evictable && self.cache.evict(self.sources.version.flushed)) {
+            self.report();
+            return Ok(Reclaimed::Some);
+        }
+        if self.sources.frozen.is_empty() {
+            self.freeze(None);
+        }
+        if self.sources.frozen.is_empty() {
+            return Ok(Reclaimed::Nothing);
+        }
+        if self.shared.flush_failure().is_some() {
+            // The cause may be gone by now.
+            Self::wait_for_a_flush(&self.shared)?;
+        }
+        Ok(Reclaimed::Soon)
+    }
+}

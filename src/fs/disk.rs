@@ -1,0 +1,76 @@
+//! The operating system's file system.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+
+use std::any::Any;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use bytes::Bytes;
+use memmap2::Mmap;
+
+use super::{FileWriter, Fs};
+
+/// The machine's own file system. This is the default.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DiskFs;
+
+impl Fs for DiskFs {
+    fn create_dir(&self, dir: &Path) -> io::Result<()> {
+        fs::create_dir(dir)
+    }
+
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        File::open(dir)?.sync_all()
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
+        let name = |entry: fs::DirEntry| entry.file_name().into_string().ok();
+        fs::read_dir(dir)?.filter_map(|entry| entry.map(name).transpose()).collect()
+    }
+
+    fn create(&self, path: &Path) -> io::Result<Box<dyn FileWriter>> {
+        Ok(Box::new(File::create_new(path)?))
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
+        Ok(Box::new(File::open(path)?))
+    }
+
+    #[allow(unsafe_code)]
+    fn map(&self, path: &Path) -> io::Result<Bytes> {
+        let file = File::open(path)?;
+        // SAFETY: a map is sound while nobody writes to or truncates the file. Siltstone maps only finished files
+        // in a working directory that it has locked, and never opens an existing file for writing.
+        Ok(Bytes::from_owner(unsafe { Mmap::map(&file) }?))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send + Sync>> {
+        let file = File::options().append(true).create(true).open(path)?;
+        file.try_lock()?;
+        Ok(Box::new(Lock(file)))
+    }
+}
+
+impl FileWriter for File {
+    fn sync(&mut self) -> io::Result<()> {
+        self.sync_data()
+    }
+}
+
+struct Lock(File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough: a child process that is between fork and exec shares the descriptor.
+        let _ = self.0.unlock();
+    }
+}

@@ -1,0 +1,176 @@
+//! A file system in memory.
+
+use std::any::Any;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, mem};
+
+use bytes::{Buf, Bytes};
+use parking_lot::Mutex;
+
+use super::{FileWriter, Fs};
+
+/// A file system that lives as long as its last clone. Clones share their files.
+#[derive(Clone, Default)]
+pub struct MemoryFs(Arc<Mutex<Tree>>);
+
+#[derive(Default)]
+struct Tree {
+    /// Each directory's entries. A subdirectory is an entry without content.
+    dirs: BTreeMap<PathBuf, BTreeMap<OsString, Option<Content>>>,
+    locked: BTreeSet<PathBuf>,
+}
+
+type Content = Arc<Mutex<Bytes>>;
+
+impl MemoryFs {
+    /// An empty file system.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fn add(&self, path: &Path, content: Option<Content>) -> io::Result<()> {
+        let mut tree = self.0.lock();
+        let (dir, name) = split(path).ok_or(ErrorKind::AlreadyExists)?;
+        let entries = tree.entries(&dir)?;
+        if entries.contains_key(&name) {
+            return Err(ErrorKind::AlreadyExists.into());
+        }
+        let is_dir = content.is_none();
+        entries.insert(name, content);
+        if is_dir {
+            tree.dirs.insert(normal(path), BTreeMap::new());
+        }
+        Ok(())
+    }
+}
+
+impl Tree {
+    fn entries(&mut self, dir: &Path) -> io::Result<&mut BTreeMap<OsString, Option<Content>>> {
+        if dir.as_os_str().is_empty() {
+            return Ok(self.dirs.entry(PathBuf::new()).or_default());
+        }
+        self.dirs.get_mut(dir).ok_or(ErrorKind::NotFound.into())
+    }
+
+    fn file(&mut self, path: &Path) -> io::Result<Content> {
+        let (dir, name) = split(path).ok_or(ErrorKind::IsADirectory)?;
+        self.entries(&dir)?.get(&name).ok_or(ErrorKind::NotFound)?.clone().ok_or(ErrorKind::IsADirectory.into())
+    }
+
+    fn set(&mut self, path: &Path, content: Option<Content>) -> io::Result<()> {
+        let (dir, name) = split(path).ok_or(ErrorKind::IsADirectory)?;
+        let entries = self.entries(&dir)?;
+        match content {
+            Some(content) => entries.insert(name, Some(content)),
+            None => entries.remove(&name),
+        };
+        Ok(())
+    }
+}
+
+/// The root is also the current directory.
+fn normal(path: &Path) -> PathBuf {
+    path.components().filter(|part| !matches!(part, Component::CurDir | Component::RootDir)).collect()
+}
+
+fn split(path: &Path) -> Option<(PathBuf, OsString)> {
+    let path = normal(path);
+    Some((path.parent()?.to_owned(), path.iter().next_back()?.to_owned()))
+}
+
+impl Fs for MemoryFs {
+    fn create_dir(&self, dir: &Path) -> io::Result<()> {
+        self.add(dir, None)
+    }
+
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        self.0.lock().entries(&normal(dir)).map(drop)
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
+        Ok(self.0.lock().entries(&normal(dir))?.keys().filter_map(|name| name.to_str().map(String::from)).collect())
+    }
+
+    fn create(&self, path: &Path) -> io::Result<Box<dyn FileWriter>> {
+        let content = Content::default();
+        self.add(path, Some(content.clone()))?;
+        Ok(Box::new(Writer { content, written: Vec::new() }))
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
+        Ok(Box::new(self.map(path)?.reader()))
+    }
+
+    fn map(&self, path: &Path) -> io::Result<Bytes> {
+        Ok(self.0.lock().file(path)?.lock().clone())
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let mut tree = self.0.lock();
+        let content = tree.file(from)?;
+        tree.set(to, Some(content))?;
+        tree.set(from, None)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        let mut tree = self.0.lock();
+        tree.file(path)?;
+        tree.set(path, None)
+    }
+
+    fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send + Sync>> {
+        if !self.0.lock().locked.insert(normal(path)) {
+            return Err(ErrorKind::WouldBlock.into());
+        }
+        Ok(Box::new(Lock { fs: self.clone(), path: normal(path) }))
+    }
+}
+
+impl fmt::Debug for MemoryFs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("MemoryFs")
+    }
+}
+
+/// Its bytes become visible when it is dropped, which is before Siltstone reads any file.
+struct Writer {
+    content: Content,
+    written: Vec<u8>,
+}
+
+impl Write for Writer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.written.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl FileWriter for Writer {
+    fn sync(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        *self.content.lock() = mem::take(&mut self.written).into_boxed_slice().into();
+    }
+}
+
+struct Lock {
+    fs: MemoryFs,
+    path: PathBuf,
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        self.fs.0.lock().locked.remove(&self.path);
+    }
+}

@@ -1,0 +1,19 @@
+#![doc = include_str!("../README.md")]
+#![deny(missing_docs, unreachable_pub, unsafe_code)]
+#![warn(missing_debug_implementations)]
+
+mod budget;
+mod checkpoint;
+pub mod codec;
+mod cpu;
+pub mod engine;
+mod error;
+pub mod fs;
+mod sst;
+mod state;
+
+pub use budget::Budget;
+pub use checkpoint::{Checkpoint, CheckpointId, CheckpointReport, Tally};
+pub use error::{Error, Result};
+pub use fs::{Clock, ManualClock, SystemClock};
+pub use state::{Builder, Descriptor, Handle, Key, Keyed, Keys, Kind, Store, Ttl, Value, ValueKind, ValueState};

@@ -1,0 +1,95 @@
+//! Entries: the values, list elements and map entries that rows are made of.
+//!
+//! A row's *body* is its entries back to back. Memory and files use the same encoding.
+
+use super::varint;
+
+const TOMBSTONE: usize = 0;
+const STAMPED: usize = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Entry<'a> {
+    /// Present exactly in maps.
+    pub(crate) key: Option<&'a [u8]>,
+    /// Absent in a tombstone, which only maps have.
+    pub(crate) value: Option<&'a [u8]>,
+    /// When the entry was written, in a state that has ever had a TTL.
+    pub(crate) stamp_ms: Option<i64>,
+}
+
+impl<'a> Entry<'a> {
+    pub(crate) fn tombstone(key: &'a [u8]) -> Self {
+        Self { key: Some(key), value: None, stamp_ms: None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn map_key(&self) -> &'a [u8] {
+        self.key.unwrap_or_default()
+    }
+
+    /// Takes an entry off the front of `body`, or returns `None` if there is no well-formed one.
+    #[inline(always)]
+    pub(crate) fn take(body: &mut &'a [u8], keyed: bool) -> Option<Self> {
+        let key = if keyed { Some(varint::take_bytes(body)?) } else { None };
+        let tag = varint::take(body)?;
+        if tag == TOMBSTONE {
+            return key.map(Self::tombstone);
+        }
+        let mut stamp_ms = None;
+        if tag & STAMPED != 0 {
+            let (stamp, rest) = body.split_first_chunk()?;
+            (stamp_ms, *body) = (Some(i64::from_le_bytes(*stamp)), rest);
+        }
+        Some(Self { key, value: Some(body.split_off(..(tag >> 1).checked_sub(1)?)?), stamp_ms })
+    }
+
+    #[inline(always)]
+    fn tag(&self) -> usize {
+        self.value.map_or(TOMBSTONE, |value| (value.len() + 1) << 1 | usize::from(self.stamp_ms.is_some()))
+    }
+
+    #[inline(always)]
+    pub(crate) fn encoded_len(&self) -> usize {
+        let key = self.key.map_or(0, |key| varint::len(key.len()) + key.len());
+        key + varint::len(self.tag()) + self.stamp_ms.map_or(0, |_| 8) + self.value.map_or(0, <[u8]>::len)
+    }
+
+    /// Fills `out`, which is exactly [`Self::encoded_len`] long.
+    #[inline(always)]
+    pub(crate) fn put(&self, mut out: &mut [u8]) {
+        if let Some(key) = self.key {
+            out = put_bytes(key, varint::put(key.len(), out));
+        }
+        out = varint::put(self.tag(), out);
+        if let Some(stamp) = self.stamp_ms {
+            out = put_bytes(&stamp.to_le_bytes(), out);
+        }
+        out.copy_from_slice(self.value.unwrap_or_default());
+    }
+
+    /// Appends everything but the value.
+    #[inline(always)]
+    pub(super) fn push_head(&self, out: &mut Vec<u8>) {
+        if let Some(key) = self.key {
+            varint::push(key.len(), out);
+            out.extend_from_slice(key);
+        }
+        varint::push(self.tag(), out);
+        if let Some(stamp) = self.stamp_ms {
+            out.extend_from_slice(&stamp.to_le_bytes());
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn push(&self, out: &mut Vec<u8>) {
+        self.push_head(out);
+        out.extend_from_slice(self.value.unwrap_or_default());
+    }
+}
+
+#[inline(always)]
+fn put_bytes<'a>(bytes: &[u8], out: &'a mut [u8]) -> &'a mut [u8] {
+    let (front, rest) = out.split_at_mut(bytes.len());
+    front.copy_from_slice(bytes);
+    rest
+}

@@ -1,0 +1,34 @@
+//! The stored formats: SST files and manifests. `sst-format.md` is their specification.
+//!
+//! Readers here trust nothing. Every byte passes a checksum before it decides an answer, and bytes that pass a
+//! checksum but break the format give an error, never a panic.
+
+mod cursor;
+mod entry;
+mod filter;
+mod index;
+mod line;
+mod manifest;
+mod meta;
+mod per_group;
+mod piece;
+mod row;
+pub(crate) mod seal;
+mod table;
+#[cfg(test)]
+mod tests;
+mod varint;
+mod writer;
+
+pub(crate) use cursor::{PieceCursor, RowCursor};
+pub(crate) use entry::Entry;
+pub(crate) use filter::Probe;
+pub use manifest::{FileId, FileInfo, Manifest};
+pub(crate) use manifest::{Horizon, ManifestData, SliceRecord, StateRecord};
+pub(crate) use meta::{Section, StateMeta};
+pub(crate) use per_group::PerGroup;
+pub(crate) use piece::{Hides, Piece};
+pub use row::{KeyGroup, KeyGroups, RowKind};
+pub(crate) use row::{Row, Span, key_hash};
+pub(crate) use table::Table;
+pub(crate) use writer::{TableState, TableWriter};

@@ -1,0 +1,296 @@
+//! Reads an SST file in place.
+
+use std::cmp::Ordering;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+use super::cursor::PieceCursor;
+use super::entry::Entry;
+use super::filter::Probe;
+use super::index::{self, BLOCKS_PER_LINE, BlockAddress};
+use super::line::{self, LINE_BYTES};
+use super::manifest::FileId;
+use super::meta::{MAGIC, Meta, Section, StateMeta};
+use super::piece::{self, CHECKSUM_BYTES, Hides, Piece};
+use super::row::{KeyGroups, Row, Span};
+use super::seal;
+use crate::cpu::prefetch;
+use crate::error::{Error, Result};
+
+pub(crate) struct Table {
+    bytes: Bytes,
+    seed: u64,
+    filter_offset: usize,
+    filter_lines: usize,
+    index_offset: usize,
+    /// Sorted by key group, then state.
+    sections: Vec<Section>,
+    /// The bytes of all sections before each one, and last those of all.
+    bytes_before: Vec<u64>,
+    states: Vec<StateMeta>,
+    id: FileId,
+    path: PathBuf,
+}
+
+impl Table {
+    /// Reads only the record at the end. Blocks and lines are checked each time they are used, since a mapped page
+    /// that was evicted comes back from the disk unchecked.
+    pub(crate) fn open(bytes: Bytes, path: PathBuf) -> Result<Self> {
+        let (meta, meta_offset): (Meta, _) = seal::unseal_end(MAGIC, &bytes, &path)?;
+        let malformed = || Error::corrupt(&path, meta_offset, "the sections do not add up to the file");
+        let Meta { id, filter_lines, states, mut sections } = meta;
+        let (mut blocks, mut data_bytes) = (0_u32, 0_u64);
+        for section in &mut sections {
+            let sound = section.blocks > 0 && section.first_hash <= section.last_hash;
+            if !sound || section.state as usize >= states.len() || section.group >= KeyGroups::COUNT_MAX {
+                return Err(malformed());
+            }
+            section.first_block = blocks;
+            blocks = blocks.checked_add(section.blocks).ok_or_else(malformed)?;
+            data_bytes = data_bytes.saturating_add(section.bytes).min(meta_offset as u64);
+        }
+        let index_offset = (data_bytes as usize).next_multiple_of(LINE_BYTES);
+        let filter_offset = index_offset + blocks.div_ceil(BLOCKS_PER_LINE) as usize * LINE_BYTES;
+        let filter_lines = filter_lines as usize;
+        sections.sort_unstable_by_key(|section| (section.group, section.state));
+        let distinct = sections.is_sorted_by(|a, b| (a.group, a.state) < (b.group, b.state));
+        if !distinct || filter_lines == 0 || filter_offset + filter_lines * LINE_BYTES != meta_offset {
+            return Err(malformed());
+        }
+        let mut bytes_before = vec![0];
+        sections.iter().for_each(|section| bytes_before.push(bytes_before[bytes_before.len() - 1] + section.bytes));
+        let seed = id.seed();
+        Ok(Self { bytes, seed, filter_offset, filter_lines, index_offset, sections, bytes_before, states, id, path })
+    }
+
+    pub(crate) fn id(&self) -> FileId {
+        self.id
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn states(&self) -> &[StateMeta] {
+        &self.states
+    }
+
+    /// What the table keeps outside the map.
+    pub(crate) fn memory_bytes(&self) -> usize {
+        let states = self.states.iter().map(|state| size_of::<StateMeta>() + state.name.len());
+        size_of::<Self>() + self.sections.len() * (size_of::<Section>() + 8) + states.sum::<usize>()
+    }
+
+    /// The length of all blocks.
+    pub(crate) fn data_bytes(&self) -> u64 {
+        self.bytes_before[self.sections.len()]
+    }
+
+    /// From the first key group with a row to the last.
+    pub(crate) fn span(&self) -> Option<Span> {
+        Some(Span::of_groups(self.sections.first()?.group, self.sections.last()?.group))
+    }
+
+    #[inline]
+    pub(crate) fn section(&self, group: u16, state: u32) -> Option<&Section> {
+        let packed = |group: u16, state: u32| u64::from(group) << 32 | u64::from(state);
+        let at = self.sections.binary_search_by_key(&packed(group, state), |it| packed(it.group, it.state));
+        at.ok().map(|at| &self.sections[at])
+    }
+
+    fn sections_before(&self, group: u32) -> usize {
+        self.sections.partition_point(|section| u32::from(section.group) < group)
+    }
+
+    /// The sections of the key groups that `span` touches.
+    pub(crate) fn sections_in(&self, span: Span) -> &[Section] {
+        let (first, last) = (u32::from(span.first_group()), u32::from(span.last_group()));
+        &self.sections[self.sections_before(first)..self.sections_before(last + 1)]
+    }
+
+    /// Estimates the bytes in `span`. It is zero only where there is certainly no row.
+    pub(crate) fn bytes_in(&self, span: Span) -> u64 {
+        let (first, last) = (u32::from(span.first_group()), u32::from(span.last_group()));
+        let (start, end) = (self.sections_before(first), self.sections_before(last + 1));
+        let inner_start = self.sections_before(first + 1);
+        let inner_end = self.sections_before(last).max(inner_start);
+        let edges = self.sections[start..inner_start].iter().chain(&self.sections[inner_end..end]);
+        self.bytes_before[inner_end] - self.bytes_before[inner_start] + edges.map(|it| it.bytes_in(span)).sum::<u64>()
+    }
+
+    #[inline(always)]
+    fn filter_line(&self, probe: Probe) -> usize {
+        self.filter_offset + probe.line(self.filter_lines) * LINE_BYTES
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, probe: Probe) {
+        prefetch(&self.bytes, self.filter_line(probe));
+    }
+
+    /// `false` is certain.
+    #[inline]
+    pub(crate) fn may_contain(&self, probe: Probe) -> Result<bool> {
+        let offset = self.filter_line(probe);
+        // A wrong "yes" costs only a lookup, so the checksum matters only for a "no".
+        Ok(probe.is_in(self.unchecked_line(offset)) || self.line(offset).map(|_| false)?)
+    }
+
+    #[inline(always)]
+    fn unchecked_line(&self, offset: usize) -> &[u8; LINE_BYTES] {
+        self.bytes[offset..].first_chunk().expect("open checked that all lines lie within the file")
+    }
+
+    #[inline(always)]
+    fn line(&self, offset: usize) -> Result<&[u8; LINE_BYTES]> {
+        let line = self.unchecked_line(offset);
+        if !line::is_intact(line, self.seed, offset) {
+            return Err(Error::corrupt(&self.path, offset, "the checksum of an index or filter line does not match"));
+        }
+        Ok(line)
+    }
+
+    #[inline(always)]
+    fn index_line(&self, block: u32) -> usize {
+        self.index_offset + (block / BLOCKS_PER_LINE) as usize * LINE_BYTES
+    }
+
+    pub(super) fn address(&self, block: u32) -> Result<BlockAddress> {
+        Ok(index::address(self.line(self.index_line(block))?, block))
+    }
+
+    #[inline]
+    fn last_at_most(&self, section: &Section, hash: u32) -> Result<Option<BlockAddress>> {
+        index::last_at_most(section, hash, |block| self.line(self.index_line(block)))
+    }
+
+    /// The pieces of a block, once its checksum has matched.
+    #[inline]
+    pub(super) fn block(&self, address: BlockAddress) -> Result<&[u8]> {
+        let offset = usize::try_from(address.offset).unwrap_or(usize::MAX);
+        let block = self.bytes[..self.index_offset].get(offset..).and_then(|rest| rest.get(..address.len as usize));
+        let Some((pieces, stored)) = block.and_then(<[u8]>::split_last_chunk::<CHECKSUM_BYTES>) else {
+            return Err(Error::corrupt(&self.path, self.index_line(address.number), "a block lies outside the data"));
+        };
+        (0..pieces.len().min(1024)).step_by(LINE_BYTES).for_each(|at| prefetch(pieces, at + LINE_BYTES));
+        let mut checksum = piece::block_checksum(self.seed, offset);
+        checksum.update(pieces);
+        if checksum.finalize() != u32::from_le_bytes(*stored) {
+            return Err(Error::corrupt(&self.path, offset, "the checksum of a block does not match"));
+        }
+        Ok(pieces)
+    }
+
+    /// An error about `bytes`, which lie in this file.
+    #[cold]
+    pub(crate) fn corrupt(&self, bytes: &[u8], check: &'static str) -> Error {
+        Error::corrupt(&self.path, self.offset_of(bytes), check)
+    }
+
+    fn offset_of(&self, bytes: &[u8]) -> usize {
+        bytes.as_ptr().addr().wrapping_sub(self.bytes.as_ptr().addr()).min(self.bytes.len())
+    }
+
+    /// A share of the map that keeps it alive. `bytes` lie in this file.
+    pub(crate) fn share(&self, bytes: &[u8]) -> Bytes {
+        self.bytes.slice_ref(bytes)
+    }
+
+    /// A cursor at or before the first row of `section` whose order hash is at least `hash`.
+    pub(super) fn cursor_before(&self, section: &Section, hash: u32) -> Result<PieceCursor<'_>> {
+        let below = match hash.checked_sub(1) {
+            Some(below) if below >= section.first_hash => self.last_at_most(section, below)?,
+            _ => None,
+        };
+        Ok(PieceCursor::new(self, below.map_or(section.first_block, |block| block.number)..section.end_block(), &[]))
+    }
+
+    /// The first piece of `row`, with a cursor after it. Given `map_key`, it is the piece where that key belongs.
+    #[inline]
+    pub(crate) fn find<'a>(
+        &'a self,
+        state: u32,
+        row: &Row<'_>,
+        map_key: Option<&[u8]>,
+    ) -> Result<Option<(Piece<'a>, PieceCursor<'a>)>> {
+        let hash = row.order_hash();
+        let Some(section) = self.section(row.group, state) else { return Ok(None) };
+        let guessed = self.index_line(index::guess(section, hash));
+        [guessed.wrapping_sub(LINE_BYTES), guessed + LINE_BYTES].into_iter().for_each(|at| prefetch(&self.bytes, at));
+        let Some(address) = self.last_at_most(section, hash)? else { return Ok(None) };
+        let (mut number, mut block) = (address.number, self.block(address)?);
+        if address.first_hash == hash && self.starts_after(block, row, map_key)? {
+            let Some(earlier) = self.bisect(section, number, row, map_key)? else { return Ok(None) };
+            (number, block) = earlier;
+        }
+        while !block.is_empty() {
+            let piece = self.take_piece(&mut block)?;
+            if piece.key == row.key
+                && (piece.namespace.len() | row.namespace.len() == 0 || piece.namespace == row.namespace)
+            {
+                return Ok(Some((piece, PieceCursor::new(self, number + 1..section.end_block(), block))));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Roughly where in the file the part of `row` ends that `hides` covers. `first` is the row's first piece.
+    pub(crate) fn end_of(&self, state: u32, row: &Row<'_>, first: &Piece<'_>, hides: Hides<'_>) -> Result<usize> {
+        let end = |piece: &Piece<'_>| self.offset_of(piece.body) + piece.body.len();
+        Ok(match (hides, self.section(row.group, state)) {
+            (Hides::All, Some(section)) if first.continues => self
+                .last_at_most(section, row.order_hash())?
+                .map_or(0, |block| (block.offset as usize).saturating_add(block.len as usize)),
+            (Hides::All, _) => end(first) + 2,
+            (Hides::Below(floor), _) => self.find(state, row, Some(floor))?.map_or(0, |(piece, _)| end(&piece)),
+            (Hides::Nothing, _) => self.offset_of(first.key),
+        })
+    }
+
+    /// The last block before `end` that does not start after the target. Many blocks begin with one hash where a
+    /// row is large, a key has many namespaces or keys collide; all three cost a logarithm.
+    fn bisect(
+        &self,
+        section: &Section,
+        mut end: u32,
+        row: &Row<'_>,
+        map_key: Option<&[u8]>,
+    ) -> Result<Option<(u32, &[u8])>> {
+        let mut start = self.cursor_before(section, row.order_hash())?.blocks().start;
+        let mut found = None;
+        while start < end {
+            let middle = start.midpoint(end);
+            let block = self.block(self.address(middle)?)?;
+            if self.starts_after(block, row, map_key)? {
+                end = middle;
+            } else {
+                (start, found) = (middle + 1, Some((middle, block)));
+            }
+        }
+        Ok(found)
+    }
+
+    fn starts_after(&self, mut block: &[u8], row: &Row<'_>, map_key: Option<&[u8]>) -> Result<bool> {
+        let mut piece = self.take_piece(&mut block)?;
+        Ok(match (Row::new(row.group, piece.key, piece.namespace).order(row), map_key) {
+            (Ordering::Equal, Some(key)) if piece.continued && !piece.body.is_empty() => {
+                self.take_entry(&mut piece.body, true)?.map_key() > key
+            }
+            (Ordering::Equal, _) => piece.continued,
+            (order, _) => order == Ordering::Greater,
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn take_piece<'a>(&self, block: &mut &'a [u8]) -> Result<Piece<'a>> {
+        let start = *block;
+        Piece::take(block).ok_or_else(|| self.corrupt(start, "a row is malformed"))
+    }
+
+    #[inline(always)]
+    pub(crate) fn take_entry<'a>(&self, body: &mut &'a [u8], keyed: bool) -> Result<Entry<'a>> {
+        let start = *body;
+        Entry::take(body, keyed).ok_or_else(|| self.corrupt(start, "an entry is malformed"))
+    }
+}
