@@ -16,4 +16,7 @@ pub use budget::Budget;
 pub use checkpoint::{Checkpoint, CheckpointId, CheckpointReport, Tally};
 pub use error::{Error, Result};
 pub use fs::{Clock, ManualClock, SystemClock};
-pub use state::{Builder, Descriptor, Handle, Key, Keyed, Keys, Kind, Store, Ttl, Value, ValueKind, ValueState};
+pub use state::{
+    Builder, Descriptor, Handle, Key, Keyed, Keys, Kind, List, ListIter, ListKind, ListState, Store, Ttl, Value,
+    ValueKind, ValueState,
+};

@@ -9,6 +9,7 @@ use crate::codec::Shape;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Role {
     Value,
+    List,
 }
 
 /// What a kind of state contributes to a schema. It is public only because a sealed trait returns it.

@@ -167,7 +167,7 @@ impl Tree {
         entry.inspect(|entry| entry.put(&mut leaf[range.start..range.start + len]));
 
         // A leaf that grows at its end is cut there, so that ascending keys leave full leaves behind.
-        let split = match new_len > LEAF_BYTES_MAX {
+        let split = match new_len > LEAF_BYTES_MAX.max(old_len) {
             true if range.start == old_len => Some(range.start).filter(|at| *at > 0),
             true => middle(leaf),
             false => None,

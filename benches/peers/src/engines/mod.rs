@@ -5,6 +5,7 @@ mod hashmap;
 mod layout;
 mod lmdb;
 mod rocksdb;
+mod siltstone;
 
 use std::path::Path;
 
@@ -20,6 +21,7 @@ pub const BASELINE: &str = "rocksdb-tuned";
 
 /// In running order.
 pub const ENGINES: &[Entry] = &[
+    Entry::of::<siltstone::Siltstone>("siltstone"),
     Entry::of::<rocksdb::RocksDb<false>>("rocksdb"),
     Entry::of::<rocksdb::RocksDb<true>>(BASELINE),
     Entry::of::<fjall::Fjall>("fjall"),
