@@ -81,6 +81,10 @@ pub enum Error {
         source: CodecError,
     },
 
+    /// A call that makes several writes failed between them. Reopen the store to resume from its last checkpoint.
+    #[error("the store must be reopened, since a change stopped halfway: {0}")]
+    Abandoned(#[source] Box<Error>),
+
     /// The store was closed before the work finished.
     #[error("the store was closed before the work finished")]
     Closed,

@@ -17,6 +17,8 @@ pub use checkpoint::{Checkpoint, CheckpointId, CheckpointReport, Tally};
 pub use error::{Error, Result};
 pub use fs::{Clock, ManualClock, SystemClock};
 pub use state::{
-    Builder, Descriptor, Handle, Key, Keyed, Keys, Kind, List, ListIter, ListKind, ListState, Store, Ttl, Value,
-    ValueKind, ValueState,
+    Aggregate, AggregatingHandle, AggregatingState, Backend, BroadcastHandle, BroadcastState, Builder, Descriptor,
+    Handle, Key, Keyed, ListHandle, ListState, MapHandle, MapState, OperatorHandle, OperatorListHandle,
+    OperatorListState, ReducingHandle, ReducingState, Store, Timer, TimerHandle, TimerState, Ttl, ValueHandle,
+    ValueState, key_group, kinds, views,
 };

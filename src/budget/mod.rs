@@ -6,9 +6,9 @@
 mod monitor;
 mod workers;
 
-use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
+use std::{fmt, io};
 
 use parking_lot::Mutex;
 
@@ -16,6 +16,7 @@ pub(crate) use monitor::{Monitor, Promise};
 pub(crate) use workers::{Lane, Workers, catching_panics};
 
 use crate::error::Result;
+use crate::fs::{MemoryFs, Quota};
 
 /// Memory and background threads for any number of stores. Clones are the same budget.
 ///
@@ -27,6 +28,8 @@ pub struct Budget(Arc<Shared>);
 struct Shared {
     limit_bytes: usize,
     used_bytes: AtomicUsize,
+    /// The part of it that is files in memory, which cannot be reclaimed.
+    file_bytes: AtomicUsize,
     members: Mutex<Vec<Weak<dyn Member>>>,
     workers: Workers,
 }
@@ -68,7 +71,8 @@ impl Budget {
 
     fn with_workers(limit_bytes: usize, workers: Workers) -> Self {
         let limit_bytes = limit_bytes.max(Self::BYTES_MIN);
-        Self(Arc::new(Shared { limit_bytes, used_bytes: AtomicUsize::new(0), members: Mutex::default(), workers }))
+        let (used_bytes, file_bytes, members) = Default::default();
+        Self(Arc::new(Shared { limit_bytes, used_bytes, file_bytes, members, workers }))
     }
 
     /// The size of the budget.
@@ -106,6 +110,11 @@ impl Budget {
         lease
     }
 
+    /// An empty file system whose files count against this budget.
+    pub(crate) fn memory_fs(&self) -> MemoryFs {
+        MemoryFs::within(self.0.clone())
+    }
+
     pub(crate) fn join(&self, member: Weak<dyn Member>) {
         let mut members = self.0.members.lock();
         members.retain(|member| member.strong_count() > 0);
@@ -117,6 +126,26 @@ impl Budget {
         let mut members: Vec<_> = self.0.members.lock().iter().filter_map(Weak::upgrade).collect();
         members.sort_by_cached_key(|member| std::cmp::Reverse(member.reclaimable_bytes()));
         members
+    }
+}
+
+impl Quota for Shared {
+    fn take(&self, bytes: usize) -> io::Result<()> {
+        let max = self.limit_bytes / 5 * 3;
+        let within = |used: usize| Some(used + bytes).filter(|used| *used <= max);
+        self.file_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within).map_err(|_| {
+            io::Error::new(
+                io::ErrorKind::StorageFull,
+                format!("state in memory is limited to {max} bytes, 60% of the budget"),
+            )
+        })?;
+        self.used_bytes.fetch_add(bytes, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn give_back(&self, bytes: usize) {
+        self.file_bytes.fetch_sub(bytes, Ordering::Relaxed);
+        self.used_bytes.fetch_sub(bytes, Ordering::Relaxed);
     }
 }
 

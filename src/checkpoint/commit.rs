@@ -1,9 +1,12 @@
 //! The commit record: the one file whose appearance completes a checkpoint.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::location::Location;
 use super::name::{Attempt, Name};
+use super::operator::OperatorState;
 use crate::codec::Shape;
 use crate::error::{Error, Result};
 use crate::sst::Manifest;
@@ -24,6 +27,7 @@ pub(crate) struct Contents {
     /// The number of key groups of the whole job, on which each key's group depends.
     pub(crate) max_parallelism: u16,
     pub(crate) position: Position,
+    pub(crate) operator_states: Vec<Arc<OperatorState>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -11,6 +11,7 @@ mod checkpointer;
 mod commit;
 mod location;
 mod name;
+mod operator;
 mod owner;
 mod report;
 
@@ -19,5 +20,6 @@ pub(crate) use checkpointer::{Checkpointer, Observer};
 pub(crate) use commit::{Contents, Position};
 pub(crate) use location::Location;
 pub use name::CheckpointId;
+pub(crate) use operator::{OperatorData, OperatorState};
 pub(crate) use owner::Owner;
 pub use report::{CheckpointReport, Tally};

@@ -57,10 +57,11 @@ impl Writer {
     #[inline(always)]
     fn visible(&self, state: StateId, kind: RowKind, key: &RowKey<'_>) -> Result<Horizon> {
         let state = self.state(state, Some(kind), key)?;
-        Ok(match state.stamps && state.hide_expired {
-            true => self.catalog.horizon(state, key.group, self.shared.time.now_ms()),
-            false => Horizon::NONE,
-        })
+        if !state.stamps {
+            return Ok(Horizon::NONE);
+        }
+        let horizon = self.catalog.horizon(state, key.group, self.shared.time.now_ms());
+        Ok(if state.hide_expired { horizon } else { Horizon { live_from_ms: i64::MIN, ..horizon } })
     }
 
     /// Checks a write, and stamps its entry.
@@ -69,7 +70,8 @@ impl Writer {
         let state = self.state(state, Some(kind), key)?;
         check_len("the value", item.bytes.len(), VALUE_BYTES_MAX)?;
         let now = || self.catalog.group_time_ms(key.group, self.shared.time.now_ms());
-        let stamp_ms = if state.stamps { Some(item.stamp_ms.unwrap_or_else(now)) } else { None };
+        // Until the clock has started there is no time to stamp.
+        let stamp_ms = state.stamps.then(|| item.stamp_ms.unwrap_or_else(now)).filter(|stamp| *stamp != i64::MIN);
         Ok(Entry { key: None, value: Some(item.bytes), stamp_ms })
     }
 
@@ -160,7 +162,9 @@ impl Writer {
 
 #[inline(always)]
 fn live<'a>(entry: Option<Entry<'a>>, horizon: Horizon) -> Option<Item<'a>> {
-    entry.and_then(Item::of).filter(|item| !horizon.expired(item.stamp_ms))
+    let Entry { value, stamp_ms, .. } = entry?;
+    let bytes = value.filter(|_| !horizon.expired(stamp_ms))?;
+    Some(Item { bytes, stamp_ms: horizon.stamp(stamp_ms) })
 }
 
 impl Writer {
@@ -315,6 +319,22 @@ impl Writer {
     pub fn is_expired(&self, state: StateId, group: KeyGroup, stamp_ms: Option<i64>) -> bool {
         let state = self.own_state(state, None).ok().filter(|state| state.stamps);
         state.is_some_and(|state| self.catalog.horizon(state, group.0, self.shared.time.now_ms()).expired(stamp_ms))
+    }
+
+    /// Does what a write does before it changes anything: checks the state and the key, and waits for memory. Call it
+    /// before writes that belong together, so that the likely failures come before the first.
+    #[inline]
+    pub fn reserve(&mut self, state: StateId, key: &RowKey<'_>) -> Result<()> {
+        self.state(state, None, key)?;
+        self.shared.check_sound()?;
+        self.make_room()
+    }
+
+    /// Refuses all further writes and snapshots. It is for writes that belong together and have stopped halfway:
+    /// the last checkpoint is then the only consistent state.
+    #[cold]
+    pub fn abandon(&mut self, cause: Error) {
+        self.shared.fail(Error::Abandoned(Box::new(cause)));
     }
 
     /// The name that a state was registered under.

@@ -37,7 +37,7 @@ pub(super) struct Shared {
     planner: Mutex<Planner>,
     /// Makes an idle writer let go of the memtables and files that a new version has replaced.
     pub(super) release_idle: OnceLock<Box<dyn Fn() + Send + Sync>>,
-    /// A damaged working file or a panic. After either, nothing more is written or checkpointed.
+    /// A damaged working file, a panic or half a change. After any of them, nothing more is written or checkpointed.
     fatal: OnceLock<Error>,
 }
 
@@ -110,6 +110,10 @@ impl Shared {
         self.fatal.get().map_or(Ok(()), |error| Err(error.clone()))
     }
 
+    pub(super) fn fail(&self, error: Error) {
+        self.fatal.get_or_init(|| error);
+    }
+
     fn tick_later(self: &Arc<Self>) {
         let weak = Arc::downgrade(self);
         self.budget().workers().after(TICK, move || {
@@ -148,7 +152,7 @@ impl Shared {
         let result = catching_panics(|| if flushes { self.flush_one() } else { self.compact_one() });
         self.release_idle.get().inspect(|release| release());
         if let Err(error @ (Error::Corrupt { .. } | Error::Panicked(_))) = &result {
-            let _ = self.fatal.set(error.clone());
+            self.fail(error.clone());
         }
         self.change(|status| {
             let job = if flushes { &mut status.flush_job } else { &mut status.compaction_job };

@@ -3,7 +3,7 @@
 //! A catalog is immutable once shared. Background work keeps the one that was current when it was handed its input.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
@@ -87,13 +87,6 @@ impl State {
     pub(super) fn for_table(&self) -> TableState<'_> {
         TableState { id: self.id.0, name: &self.record.name, salt: self.salt, kind: self.kind() }
     }
-
-    #[inline]
-    fn advanced(&self, horizon: Horizon, now_ms: i64) -> Horizon {
-        // An entry has expired when stamp + ttl <= now.
-        let live_from_ms = self.ttl_ms.map_or(i64::MIN, |ttl_ms| now_ms.saturating_sub(ttl_ms - 1));
-        Horizon { live_from_ms: live_from_ms.max(horizon.live_from_ms), ..horizon }
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -103,6 +96,8 @@ pub(super) struct Catalog {
     ids: BTreeMap<Arc<str>, StateIndex>,
     /// The restored time of each key group. Its time is this or the store's, whichever is later.
     restored_time_ms: PerGroup<i64>,
+    /// When the store's clock started. What was written before counts as written then.
+    pub(super) first_time_ms: Arc<OnceLock<i64>>,
 }
 
 impl Default for Catalog {
@@ -113,7 +108,8 @@ impl Default for Catalog {
 
 impl Catalog {
     pub(super) fn new(restored_time_ms: PerGroup<i64>, records: Vec<StateRecord>) -> Self {
-        let mut catalog = Self { states: Vec::new(), ids: BTreeMap::new(), restored_time_ms };
+        let mut catalog =
+            Self { states: Vec::new(), ids: BTreeMap::new(), restored_time_ms, first_time_ms: Arc::default() };
         for record in records {
             catalog.add(record);
         }
@@ -139,7 +135,12 @@ impl Catalog {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &State> {
-        self.states.iter().flatten().map(|state| &**state)
+        // A migration that a panic cut short leaves its twin behind, which no snapshot may list.
+        self.states
+            .iter()
+            .flatten()
+            .map(|state| &**state)
+            .filter(|state| self.ids.get(&*state.record.name) == Some(&state.id))
     }
 
     pub(super) fn register(&mut self, spec: &StateSpec, now_ms: i64) -> Result<StateIndex> {
@@ -178,6 +179,35 @@ impl Catalog {
         self.ids.remove(name).map(|id| self.states[id.0 as usize] = None).is_some()
     }
 
+    /// Adds a nameless twin of a state with the schema of `spec`, and returns both.
+    pub(super) fn begin_migration(&mut self, spec: &StateSpec) -> Result<(StateIndex, StateIndex)> {
+        spec.ttl_ms()?;
+        let missing = || Error::Invalid(format!("there is no {} state {:?} to migrate", spec.kind, spec.name));
+        let old = self.find(&spec.name).filter(|state| state.kind() == spec.kind).ok_or_else(missing)?;
+        let (old_id, id) = (old.id, StateIndex(self.states.len() as u32));
+        let record = StateRecord { schema: spec.schema.clone(), ..old.record.clone() };
+        self.states.push(Some(Arc::new(State { id, record, ..old.clone() })));
+        Ok((old_id, id))
+    }
+
+    /// Gives the twin the name and drops the original, or drops the twin.
+    pub(super) fn end_migration(&mut self, twin: StateIndex, succeeded: bool) {
+        let name = self.get(twin).filter(|_| succeeded).map(|state| state.record.name.as_str().into());
+        let dropped = name.and_then(|name| self.ids.insert(name, twin)).unwrap_or(twin);
+        self.states[dropped.0 as usize] = None;
+    }
+
+    #[inline]
+    fn advanced(&self, state: &State, horizon: Horizon, now_ms: i64) -> Horizon {
+        // An entry has expired when stamp + ttl <= now.
+        let live_from_ms = state.ttl_ms.map_or(i64::MIN, |ttl_ms| now_ms.saturating_sub(ttl_ms - 1));
+        let ttl_since_ms = match horizon.ttl_since_ms {
+            Some(i64::MIN) if now_ms > i64::MIN => Some(*self.first_time_ms.get().unwrap_or(&now_ms)),
+            since => since,
+        };
+        Horizon { live_from_ms: live_from_ms.max(horizon.live_from_ms), ttl_since_ms }
+    }
+
     pub(super) fn time_ms(&self, now_ms: i64) -> PerGroup<i64> {
         self.restored_time_ms.map(|restored| restored.max(now_ms))
     }
@@ -189,7 +219,7 @@ impl Catalog {
 
     #[inline]
     pub(super) fn horizon(&self, state: &State, group: u16, now_ms: i64) -> Horizon {
-        state.advanced(state.record.horizon.at(group), self.group_time_ms(group, now_ms))
+        self.advanced(state, state.record.horizon.at(group), self.group_time_ms(group, now_ms))
     }
 
     /// The horizon that flushes and compactions apply.
@@ -199,7 +229,8 @@ impl Catalog {
 
     /// The state as a manifest stores it at `now_ms`.
     pub(super) fn record(&self, state: &State, now_ms: i64) -> StateRecord {
-        let horizon = state.record.horizon.zip(&self.time_ms(now_ms), |old, time_ms| state.advanced(old, time_ms));
+        let horizon =
+            state.record.horizon.zip(&self.time_ms(now_ms), |old, time_ms| self.advanced(state, old, time_ms));
         StateRecord { horizon, ..state.record.clone() }
     }
 }

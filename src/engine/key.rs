@@ -6,7 +6,7 @@ use foldhash::SharedSeed;
 use foldhash::fast::FoldHasher;
 
 use crate::error::{Error, Result};
-use crate::sst::{Entry, KeyGroup, Row};
+use crate::sst::{KeyGroup, Row};
 
 /// The longest key and namespace together, and the longest map key: 65,535 bytes.
 pub const KEY_BYTES_MAX: usize = u16::MAX as usize;
@@ -71,7 +71,7 @@ impl<'a> RowKey<'a> {
 }
 
 #[inline]
-pub(super) fn check_len(what: &str, len: usize, max: usize) -> Result<()> {
+pub(crate) fn check_len(what: &str, len: usize, max: usize) -> Result<()> {
     #[cold]
     fn too_long(what: &str, len: usize, max: usize) -> Error {
         Error::Invalid(format!("{what} is {len} bytes long, and the limit is {max}"))
@@ -84,16 +84,9 @@ pub(super) fn check_len(what: &str, len: usize, max: usize) -> Result<()> {
 pub struct Item<'a> {
     /// The stored bytes.
     pub bytes: &'a [u8],
-    /// On a write, `None` means the store's time. On a read it means that the state had no TTL yet when the item
-    /// was written.
+    /// On a write, `None` means the store's time. On a read it means that the state has never had a TTL, or that its
+    /// clock has not started.
     pub stamp_ms: Option<i64>,
-}
-
-impl<'a> Item<'a> {
-    #[inline]
-    pub(super) fn of(entry: Entry<'a>) -> Option<Self> {
-        entry.value.map(|bytes| Self { bytes, stamp_ms: entry.stamp_ms })
-    }
 }
 
 impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Item<'a> {

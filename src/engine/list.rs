@@ -39,11 +39,18 @@ impl ListCursor {
         Self { copy: Vec::new(), current: None, offset: 0, parts: Vec::new(), horizon: Horizon::NONE }
     }
 
+    /// Skips the remaining elements, and lets go of their files.
     #[inline]
-    pub(super) fn reset(&mut self, horizon: Horizon) {
+    pub fn clear(&mut self) {
         self.copy.clear();
         self.parts.clear();
-        (self.current, self.offset, self.horizon) = (None, 0, horizon);
+        (self.current, self.offset) = (None, 0);
+    }
+
+    #[inline]
+    pub(super) fn reset(&mut self, horizon: Horizon) {
+        self.clear();
+        self.horizon = horizon;
     }
 
     #[inline]
@@ -107,6 +114,7 @@ impl ListCursor {
             let (stamp_ms, len) = (entry.stamp_ms, entry.value.map_or(0, <[u8]>::len));
             self.offset = self.body().len() - rest.len();
             if !self.horizon.expired(stamp_ms) {
+                let stamp_ms = self.horizon.stamp(stamp_ms);
                 return Ok(Some(Item { bytes: &self.body()[self.offset - len..self.offset], stamp_ms }));
             }
         }

@@ -38,6 +38,7 @@ mod key;
 mod layer;
 mod list;
 mod memory;
+mod migrate;
 mod names;
 mod published;
 mod restore;
@@ -45,6 +46,7 @@ mod snapshot;
 mod sources;
 mod stats;
 mod time;
+mod timers;
 mod writer;
 
 use std::any::Any;
@@ -53,12 +55,14 @@ use std::sync::Arc;
 
 pub use catalog::{StateId, StateSpec};
 pub use config::{Config, Tuning};
+pub(crate) use key::check_len;
 pub use key::{Item, KEY_BYTES_MAX, RowKey, VALUE_BYTES_MAX};
 pub use list::ListCursor;
 pub use names::RowNames;
 pub use restore::Restore;
 pub use snapshot::{PendingSnapshot, Snapshot};
 pub use stats::{Stats, Totals};
+pub use timers::{TIMER_KEY_BYTES_MAX, TimerRef};
 pub use writer::{Writer, WriterGuard};
 
 use self::background::Shared;
@@ -94,7 +98,13 @@ impl Engine {
         catalog: Catalog,
     ) -> Self {
         let catalog = Arc::new(catalog);
-        let shared = Shared::start(dir, config.key_groups, Time::new(config.clock), version, catalog.clone());
+        let shared = Shared::start(
+            dir,
+            config.key_groups,
+            Time::new(config.clock, catalog.first_time_ms.clone()),
+            version,
+            catalog.clone(),
+        );
         Self { slot: Slot::new(&shared, catalog), shared, _lock: lock }
     }
 
@@ -133,6 +143,7 @@ impl Engine {
         status.catalog = Arc::default();
         let result = change(Arc::make_mut(&mut writer.catalog), self.shared.time.now_ms());
         status.catalog = writer.catalog.clone();
+        writer.timers.retain(|(state, _)| status.catalog.get(*state).is_some());
         result
     }
 

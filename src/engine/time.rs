@@ -1,18 +1,20 @@
 //! The store's time: the highest reading of its clock so far.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use crate::fs::Clock;
 
 pub(super) struct Time {
     clock: Arc<dyn Clock>,
     highest_ms: AtomicI64,
+    /// The first reading above `i64::MIN`. A watermark stands there until its first event.
+    first_ms: Arc<OnceLock<i64>>,
 }
 
 impl Time {
-    pub(super) fn new(clock: Arc<dyn Clock>) -> Self {
-        Self { clock, highest_ms: AtomicI64::new(i64::MIN) }
+    pub(super) fn new(clock: Arc<dyn Clock>, first_ms: Arc<OnceLock<i64>>) -> Self {
+        Self { clock, highest_ms: AtomicI64::new(i64::MIN), first_ms }
     }
 
     #[inline]
@@ -22,6 +24,7 @@ impl Time {
         if reading <= highest || reading == i64::MAX {
             return highest;
         }
+        self.first_ms.get_or_init(|| reading);
         self.highest_ms.fetch_max(reading, Ordering::AcqRel).max(reading)
     }
 }

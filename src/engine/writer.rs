@@ -13,13 +13,14 @@ use std::{fmt, mem};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::background::Shared;
-use super::catalog::Catalog;
+use super::catalog::{Catalog, StateIndex};
 use super::compaction::RUNS_MAX;
 use super::files::Version;
 use super::memory::{Cache, Memtable};
 use super::snapshot::Snapshot;
 use super::sources::Sources;
 use super::stats::Totals;
+use super::timers::TimerQueue;
 use crate::budget::{Member, Promise, Reclaimed};
 use crate::error::Result;
 use crate::fs::monotonic_now;
@@ -37,6 +38,7 @@ pub struct Writer {
     pub(super) catalog: Arc<Catalog>,
     pub(super) cache: Cache,
     pub(super) sources: Sources,
+    pub(super) timers: Vec<(StateIndex, TimerQueue)>,
     /// Holds a row on its way into the cache.
     pub(super) scratch: Vec<u8>,
     pub(super) memtable_bytes_max: usize,
@@ -96,6 +98,7 @@ impl Slot {
                 frozen: VecDeque::new(),
                 version: shared.published.load(),
             },
+            timers: Vec::new(),
             scratch: Vec::new(),
             memtable_bytes_max: shared.dir.tuning.memtable_bytes_max.min(budget.limit_bytes() / 8),
             checked_bytes: 0,

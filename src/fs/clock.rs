@@ -40,6 +40,12 @@ impl ManualClock {
     pub fn set(&self, now_ms: i64) {
         self.0.store(now_ms, Ordering::Relaxed);
     }
+
+    /// Sets the time unless it is later already. Only one thread may do this.
+    #[inline]
+    pub(crate) fn advance_to(&self, now_ms: i64) {
+        self.set(now_ms.max(self.now_ms()));
+    }
 }
 
 impl Clock for ManualClock {

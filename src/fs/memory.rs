@@ -15,7 +15,30 @@ use super::{FileWriter, Fs};
 
 /// A file system that lives as long as its last clone. Clones share their files.
 #[derive(Clone, Default)]
-pub struct MemoryFs(Arc<Mutex<Tree>>);
+pub struct MemoryFs(Arc<Mutex<Tree>>, Option<Arc<dyn Quota>>);
+
+/// Accounts for the bytes of files in memory.
+pub(crate) trait Quota: Send + Sync {
+    fn take(&self, bytes: usize) -> io::Result<()>;
+
+    fn give_back(&self, bytes: usize);
+}
+
+/// A file's bytes, which count against the quota for as long as anyone reads them.
+#[derive(Default)]
+struct Charged(Vec<u8>, Option<Arc<dyn Quota>>);
+
+impl AsRef<[u8]> for Charged {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Charged {
+    fn drop(&mut self) {
+        self.1.as_ref().inspect(|quota| quota.give_back(self.0.len()));
+    }
+}
 
 #[derive(Default)]
 struct Tree {
@@ -30,6 +53,10 @@ impl MemoryFs {
     /// An empty file system.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    pub(crate) fn within(quota: Arc<dyn Quota>) -> Self {
+        Self(Arc::default(), Some(quota))
     }
 
     fn add(&self, path: &Path, content: Option<Content>) -> io::Result<()> {
@@ -98,7 +125,7 @@ impl Fs for MemoryFs {
     fn create(&self, path: &Path) -> io::Result<Box<dyn FileWriter>> {
         let content = Content::default();
         self.add(path, Some(content.clone()))?;
-        Ok(Box::new(Writer { content, written: Vec::new() }))
+        Ok(Box::new(Writer { content, written: Charged(Vec::new(), self.1.clone()) }))
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
@@ -128,6 +155,11 @@ impl Fs for MemoryFs {
         }
         Ok(Box::new(Lock { fs: self.clone(), path: normal(path) }))
     }
+
+    fn survives_restart(&self) -> bool {
+        // One with a quota belongs to a single open store.
+        self.1.is_none()
+    }
 }
 
 impl fmt::Debug for MemoryFs {
@@ -139,12 +171,13 @@ impl fmt::Debug for MemoryFs {
 /// Its bytes become visible when it is dropped, which is before Siltstone reads any file.
 struct Writer {
     content: Content,
-    written: Vec<u8>,
+    written: Charged,
 }
 
 impl Write for Writer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.written.write(bytes)
+        self.written.1.iter().try_for_each(|quota| quota.take(bytes.len()))?;
+        self.written.0.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -160,7 +193,8 @@ impl FileWriter for Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        *self.content.lock() = mem::take(&mut self.written).into_boxed_slice().into();
+        self.written.0.shrink_to_fit();
+        *self.content.lock() = Bytes::from_owner(mem::take(&mut self.written));
     }
 }
 

@@ -18,6 +18,7 @@ pub(crate) use clock::monotonic_now;
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use disk::DiskFs;
 pub use memory::MemoryFs;
+pub(crate) use memory::Quota;
 
 use crate::error::{IoContext, Result};
 
@@ -53,6 +54,11 @@ pub trait Fs: Debug + Send + Sync + 'static {
     /// Locks `path`, creating it if need be, until the result is dropped or the process ends. Fails with
     /// `WouldBlock` while anyone else holds it, in this process or another.
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send + Sync>>;
+
+    /// Whether a store that is opened later can find these files. If not, none is kept just to speed up a restart.
+    fn survives_restart(&self) -> bool {
+        true
+    }
 
     /// A number that no store has drawn before. File names are built on it. A simulation returns a counter.
     fn unique_id(&self) -> io::Result<u64> {

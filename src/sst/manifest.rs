@@ -74,9 +74,15 @@ impl Horizon {
     /// That of a state which has never had a TTL.
     pub(crate) const NONE: Self = Self { live_from_ms: i64::MIN, ttl_since_ms: None };
 
+    /// The time from which an entry's TTL counts. `i64::MIN` stands for a clock that has not started.
+    #[inline]
+    pub(crate) fn stamp(self, stamp_ms: Option<i64>) -> Option<i64> {
+        stamp_ms.or(self.ttl_since_ms.filter(|since| *since != i64::MIN))
+    }
+
     #[inline]
     pub(crate) fn expired(self, stamp_ms: Option<i64>) -> bool {
-        stamp_ms.or(self.ttl_since_ms).is_some_and(|stamp| stamp < self.live_from_ms)
+        self.stamp(stamp_ms).is_some_and(|stamp| stamp < self.live_from_ms)
     }
 }
 

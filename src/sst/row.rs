@@ -33,6 +33,13 @@ impl fmt::Display for RowKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct KeyGroup(pub u16);
 
+impl KeyGroup {
+    /// The subtask that owns this group: the inverse of [`KeyGroups::of_subtask`].
+    pub fn subtask(self, parallelism: u16, max_parallelism: u16) -> u16 {
+        (u32::from(self.0) * u32::from(parallelism) / u32::from(max_parallelism.max(1))) as u16
+    }
+}
+
 /// An inclusive range of key groups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyGroups {
@@ -51,6 +58,20 @@ impl KeyGroups {
             return Err(Error::Invalid(format!("key groups {first} to {last} are not a range within 0 to {max}")));
         }
         Ok(Self { first, last })
+    }
+
+    /// The groups of subtask `index` of `parallelism`, in a job with `max_parallelism` groups. They are Flink's.
+    pub fn of_subtask(index: u16, parallelism: u16, max_parallelism: u16) -> Result<Self> {
+        if !(1..=Self::COUNT_MAX).contains(&max_parallelism) {
+            return Err(Error::Invalid(format!("the maximum parallelism is {max_parallelism}, not 1 to 32768")));
+        }
+        if index >= parallelism || parallelism > max_parallelism {
+            return Err(Error::Invalid(format!(
+                "there is no subtask {index} of {parallelism} with a maximum parallelism of {max_parallelism}"
+            )));
+        }
+        let start = |index: u16| (u32::from(index) * u32::from(max_parallelism)).div_ceil(parallelism.into()) as u16;
+        Self::new(start(index), start(index + 1) - 1)
     }
 
     /// The lowest group.

@@ -6,14 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::backend::Backend;
 use super::descriptor::Key;
+use super::event_time::EventTime;
+use super::operator::OperatorStates;
 use super::store::Store;
 use crate::budget::Budget;
 use crate::checkpoint::{CheckpointReport, Checkpointer, Location, Observer, Owner};
 use crate::codec::key_shape;
 use crate::engine::{Config, KeyGroups, Restore, Tuning};
 use crate::error::{Error, IoContext, Result};
-use crate::fs::{Clock, DiskFs, Fs, SystemClock};
+use crate::fs::{Clock, Fs, ManualClock, SystemClock};
 
 /// An empty file in the working directory, there once a checkpoint has completed. It turns a missing checkpoint
 /// location, such as a mount that did not come up, into an error instead of an empty store.
@@ -30,7 +33,9 @@ pub struct Builder<K: ?Sized> {
     max_parallelism: u16,
     clock: Arc<dyn Clock>,
     budget: Option<Budget>,
-    fs: Arc<dyn Fs>,
+    backend: Backend,
+    subtask: (u16, u16),
+    event_time_ttl: bool,
     tuning: Tuning,
     key: PhantomData<fn(&K)>,
 }
@@ -46,7 +51,9 @@ impl<K: Key + ?Sized> Builder<K> {
             max_parallelism: 128,
             clock: Arc::new(SystemClock),
             budget: None,
-            fs: Arc::new(DiskFs),
+            backend: Backend::default(),
+            subtask: (0, 1),
+            event_time_ttl: false,
             tuning: Tuning::default(),
             key: PhantomData,
         }
@@ -80,7 +87,19 @@ impl<K: Key + ?Sized> Builder<K> {
         Self { max_parallelism: key_groups, ..self }
     }
 
-    /// The clock that TTL follows. The default is the wall clock.
+    /// Makes this the store of subtask `index` of `parallelism`. It owns only that subtask's key groups, which are
+    /// those of Flink's, and refuses other keys. The default is the only subtask.
+    pub fn subtask(self, index: u16, parallelism: u16) -> Self {
+        Self { subtask: (index, parallelism), ..self }
+    }
+
+    /// Makes TTL follow the [watermark](Store::advance_watermark) instead of the clock, so that a replay expires the
+    /// same state at the same point. That time is checkpointed.
+    pub fn ttl_in_event_time(self) -> Self {
+        Self { event_time_ttl: true, ..self }
+    }
+
+    /// The clock for TTL and for processing-time timers. The default is the wall clock.
     pub fn clock(self, clock: impl Clock) -> Self {
         Self { clock: Arc::new(clock), ..self }
     }
@@ -91,9 +110,9 @@ impl<K: Key + ?Sized> Builder<K> {
         Self { budget: Some(budget.clone()), ..self }
     }
 
-    /// The file system of the working directory and the checkpoints, for tests that inject faults.
-    pub fn fs(self, fs: impl Fs) -> Self {
-        Self { fs: Arc::new(fs), ..self }
+    /// Where state and checkpoints are kept. The default is [`Backend::disk`].
+    pub fn backend(self, backend: Backend) -> Self {
+        Self { backend, ..self }
     }
 
     /// Internal sizes, for tests that want flushes and compactions after a few operations.
@@ -107,33 +126,50 @@ impl<K: Key + ?Sized> Builder<K> {
     /// directory may be gone. It fails if another store has that directory open. A store that was writing to the
     /// checkpoint location from another directory gets [`Error::Fenced`] from then on.
     pub fn open(self) -> Result<Store<K>> {
-        let Self { dir, fs, clock, tuning, max_parallelism, mut observer, .. } = self;
+        let Self { dir, backend, clock, tuning, max_parallelism, mut observer, .. } = self;
         let unfit = |source| Error::Codec { subject: "cannot use the store's key type".to_owned(), source };
         let key_shape = key_shape::<K::Owned>().map_err(unfit)?;
         if self.retain == 0 {
             return Err(Error::Invalid("at least one checkpoint must be retained".to_owned()));
         }
-        if !(1..=KeyGroups::COUNT_MAX).contains(&max_parallelism) {
-            return Err(Error::Invalid(format!("the maximum parallelism is {max_parallelism}, not 1 to 32768")));
-        }
+        let key_groups = KeyGroups::of_subtask(self.subtask.0, self.subtask.1, max_parallelism)?;
         let (budget, resumes) = (self.budget.unwrap_or_default(), dir.join(RESUMES_NAME));
-        let location = Location::new(fs.clone(), self.checkpoints.unwrap_or_else(|| dir.join("checkpoints")));
-        let key_groups = KeyGroups::new(0, max_parallelism - 1)?;
+        let (fs, ttl_clock) = (backend.work(&budget), self.event_time_ttl.then(|| ManualClock::new(i64::MIN)));
+        let location = Location::new(backend.checkpoints, self.checkpoints.unwrap_or_else(|| dir.join("checkpoints")));
+        let engine_clock = ttl_clock.clone().map_or(clock.clone(), |clock| Arc::new(clock));
         // The lock comes first, so that opening twice by mistake does not fence the store that is running.
-        let mut restore =
-            Restore::begin(Config { dir, key_groups, fs: fs.clone(), clock, budget: budget.clone(), tuning })?;
+        let mut restore = Restore::begin(Config {
+            dir,
+            key_groups,
+            fs: fs.clone(),
+            clock: engine_clock,
+            budget: budget.clone(),
+            tuning,
+        })?;
         let owner = Owner::claim(location, self.retain)?;
         check_resumable(&owner, &*fs, &resumes, max_parallelism)?;
         owner.restore(&mut restore)?;
 
-        let position = owner.newest().map(|(_, contents)| contents.position.clone());
+        let contents = owner.newest().map(|(_, contents)| contents.clone());
+        let (restored_position, operator_states) = contents.map(|it| (it.position, it.operator_states)).unzip();
         let observer = Box::new(move |report: &CheckpointReport| {
             // It is there after the first time. Without it, only the check above is lost.
             let _ = fs.create(&resumes);
             observer(report);
         });
-        let checkpointer = Checkpointer::new(owner, observer, budget, self.interval);
-        Ok(Store::new(restore.finish()?, checkpointer, key_shape, max_parallelism, position))
+        Ok(Store {
+            engine: restore.finish()?,
+            operator: OperatorStates::new(&budget, operator_states.unwrap_or_default()),
+            checkpointer: Checkpointer::new(owner, observer, budget, self.interval),
+            event_time: EventTime { watermark_ms: i64::MIN, ttl_clock, timers: Vec::new() },
+            clock,
+            key_shape,
+            max_parallelism,
+            restored_position,
+            position_shape: None,
+            buffers: Default::default(),
+            key: PhantomData,
+        })
     }
 }
 

@@ -1,101 +1,198 @@
 //! Declaring a state, and the handle that registering it gives.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
+use std::{fmt, mem};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::cell::Cell;
-use super::schema::Layout;
-use super::ttl::Ttl;
-use crate::codec::CodecError;
-use crate::engine::{RowKind, StateId};
+use super::schema::{Role, Schema};
+use super::ttl::{ReadRules, Ttl};
+use crate::codec::{Codec, CodecError, Serde, Shape};
+use crate::engine::{RowKey, StateId};
+use crate::error::Result;
 
-/// A type that can be a key or a namespace: any serde type that is `Ord`, and borrowed forms such as `str`.
+/// A type that can be a key, a namespace or a map key: any serde type that is `Ord`, and borrowed forms such as `str`.
 ///
 /// `Ord` keeps out hash maps and floats, whose equal values can serialize differently.
 pub trait Key: Serialize + Ord + ToOwned<Owned: Serialize + DeserializeOwned> {}
 
 impl<T: Serialize + Ord + ToOwned<Owned: Serialize + DeserializeOwned> + ?Sized> Key for T {}
 
-/// A kind of state, with its types. Only this crate implements it.
-pub trait Kind: sealed::Kind {
+/// A kind of keyed state that stores items of type `T` through the codec `C`. Only this crate implements it.
+pub trait Kind<T, C>: sealed::Kind {
     /// Reads and writes the state of one key.
-    type View<'k>: sealed::View<'k, Self>;
+    type View<'k>: sealed::View<'k, Self, C>;
 }
+
+/// The kinds whose namespaces can be merged: list, reducing and aggregating state.
+pub trait Mergeable<T, C>: Kind<T, C> + sealed::Merge<T, C> {}
 
 pub(super) mod sealed {
-    use super::{Cell, CodecError, Layout, RowKind};
+    use super::{Cell, CodecError, Result, Role, RowKey, Shape};
 
     pub trait Kind: Sized {
-        const ROWS: RowKind;
+        fn role(&self) -> Role;
 
-        fn layout(&self) -> Result<Layout, CodecError>;
+        fn map_key() -> Result<Option<Shape>, CodecError> {
+            Ok(None)
+        }
     }
 
-    pub trait View<'k, K> {
-        fn new(kind: K, cell: Cell<'k>) -> Self;
+    pub trait View<'k, S, C> {
+        fn new(kind: S, codec: C, cell: Cell<'k>) -> Self;
+    }
+
+    pub trait Merge<T, C> {
+        /// Moves the rows at `sources`, which are distinct, into the row of `target`.
+        fn merge(&self, codec: &C, target: &mut Cell<'_>, sources: &[RowKey<'_>]) -> Result<()>;
     }
 }
 
-/// Declares a state of kind `S` with namespaces of type `N`. Create one through an alias such as
-/// [`ValueState`](super::ValueState), and pass it to [`Store::register`](super::Store::register).
-pub struct Descriptor<S, N: ?Sized = ()> {
+type Decode<T> = dyn Fn(&[u8]) -> Result<T, CodecError> + Send + Sync;
+
+/// Reads items that were stored as an earlier type.
+pub(super) struct Migration<T> {
+    shape: Result<Shape, CodecError>,
+    pub(super) decode: Arc<Decode<T>>,
+}
+
+impl<T> Clone for Migration<T> {
+    fn clone(&self) -> Self {
+        Self { shape: self.shape.clone(), decode: self.decode.clone() }
+    }
+}
+
+impl<T> Migration<T> {
+    pub(super) fn new<Old>(codec: impl Codec<Old>, convert: impl Fn(Old) -> T + Send + Sync + 'static) -> Self {
+        Self { shape: codec.shape(), decode: Arc::new(move |bytes| codec.decode(bytes).map(&convert)) }
+    }
+
+    /// The migration that makes `stored` into `declared`.
+    pub(super) fn find<'m>(
+        all: &'m [Self],
+        stored: &Schema,
+        declared: &Schema,
+    ) -> Result<Option<&'m Self>, CodecError> {
+        for migration in all {
+            if *stored == declared.with_value(migration.shape.clone()?) {
+                return Ok(Some(migration));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Declares a keyed state of kind `S`, with items of type `T`, namespaces of type `N` and the codec `C`.
+///
+/// Create one through an alias such as [`ValueState`](crate::ValueState), and pass it to
+/// [`Store::register`](crate::Store::register).
+pub struct Descriptor<S, T, N: ?Sized = (), C = Serde> {
     pub(super) name: Cow<'static, str>,
     pub(super) ttl: Option<Ttl>,
     pub(super) kind: S,
+    pub(super) codec: C,
+    pub(super) migrations: Vec<Migration<T>>,
     namespace: PhantomData<fn(&N)>,
 }
 
-impl<S, N: ?Sized> Descriptor<S, N> {
+impl<S, T, N: ?Sized> Descriptor<S, T, N> {
     pub(super) const fn of(name: &'static str, kind: S) -> Self {
-        Self { name: Cow::Borrowed(name), ttl: None, kind, namespace: PhantomData }
+        Self {
+            name: Cow::Borrowed(name),
+            ttl: None,
+            kind,
+            codec: Serde,
+            migrations: Vec::new(),
+            namespace: PhantomData,
+        }
     }
+}
 
+impl<S: Copy, T, N: ?Sized> Descriptor<S, T, N> {
+    /// Stores the items through `codec` instead of [`Serde`].
+    pub const fn codec<C>(mut self, codec: C) -> Descriptor<S, T, N, C> {
+        // A constant cannot take a value apart, so the fields are swapped for empty ones that need no dropping.
+        let name = mem::replace(&mut self.name, Cow::Borrowed(""));
+        let migrations = mem::replace(&mut self.migrations, Vec::new());
+        let descriptor = Descriptor { name, ttl: self.ttl, kind: self.kind, codec, migrations, namespace: PhantomData };
+        mem::forget(self);
+        descriptor
+    }
+}
+
+impl<S, T, N: ?Sized, C> Descriptor<S, T, N, C> {
     /// Replaces the name, for one that is not known at compile time.
     #[must_use]
     pub fn named(self, name: impl Into<String>) -> Self {
         Self { name: Cow::Owned(name.into()), ..self }
     }
 
-    /// Lets the state expire. Without this it lives until it is cleared.
+    /// Lets the items expire. Without this they live until they are removed.
     #[must_use]
     pub const fn ttl(mut self, ttl: Ttl) -> Self {
         self.ttl = Some(ttl);
         self
     }
-}
 
-impl<S: Clone, N: ?Sized> Clone for Descriptor<S, N> {
-    fn clone(&self) -> Self {
-        Self { name: self.name.clone(), kind: self.kind.clone(), ..*self }
+    /// If the items are stored as `Old`, registering rewrites each through `convert`, and keeps its TTL stamp.
+    ///
+    /// Declare one migration for each type that may still be stored. None runs if the stored type is already `T`.
+    #[must_use]
+    pub fn migrate_from<Old: Serialize + DeserializeOwned>(
+        self,
+        convert: impl Fn(Old) -> T + Send + Sync + 'static,
+    ) -> Self {
+        self.migrate_from_codec(Serde, convert)
+    }
+
+    /// Like [`Self::migrate_from`], for items that were stored through `codec`.
+    #[must_use]
+    pub fn migrate_from_codec<Old>(
+        mut self,
+        codec: impl Codec<Old>,
+        convert: impl Fn(Old) -> T + Send + Sync + 'static,
+    ) -> Self {
+        self.migrations.push(Migration::new(codec, convert));
+        self
     }
 }
 
-impl<S, N: ?Sized> fmt::Debug for Descriptor<S, N> {
+impl<S: Clone, T, N: ?Sized, C: Clone> Clone for Descriptor<S, T, N, C> {
+    fn clone(&self) -> Self {
+        let (name, kind, codec) = (self.name.clone(), self.kind.clone(), self.codec.clone());
+        Self { name, kind, codec, migrations: self.migrations.clone(), ..*self }
+    }
+}
+
+impl<S, T, N: ?Sized, C> fmt::Debug for Descriptor<S, T, N, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Descriptor").field("name", &self.name).field("ttl", &self.ttl).finish_non_exhaustive()
     }
 }
 
-/// A registered state. It is `Copy` if its codec is, and works only with the store that returned it.
-pub struct Handle<S, N: ?Sized = ()> {
+/// A registered keyed state. It is `Copy` if its codec and its function are, and works only with the store that
+/// returned it. Aliases such as [`ValueHandle`](crate::ValueHandle) name its type.
+pub struct Handle<S, T, N: ?Sized = (), C = Serde> {
     pub(super) id: StateId,
+    pub(super) rules: ReadRules,
     pub(super) kind: S,
-    pub(super) namespace: PhantomData<fn(&N)>,
+    pub(super) codec: C,
+    pub(super) types: PhantomData<fn(T, &N) -> T>,
 }
 
-impl<S: Clone, N: ?Sized> Clone for Handle<S, N> {
+impl<S: Clone, T, N: ?Sized, C: Clone> Clone for Handle<S, T, N, C> {
     fn clone(&self) -> Self {
-        Self { kind: self.kind.clone(), ..*self }
+        Self { kind: self.kind.clone(), codec: self.codec.clone(), ..*self }
     }
 }
 
-impl<S: Copy, N: ?Sized> Copy for Handle<S, N> {}
+impl<S: Copy, T, N: ?Sized, C: Copy> Copy for Handle<S, T, N, C> {}
 
-impl<S, N: ?Sized> fmt::Debug for Handle<S, N> {
+impl<S, T, N: ?Sized, C> fmt::Debug for Handle<S, T, N, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Handle").field("id", &self.id).finish_non_exhaustive()
     }

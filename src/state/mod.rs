@@ -1,19 +1,53 @@
 //! Typed state: the store, descriptors, and a view for each kind of state.
 
+mod aggregating;
+mod backend;
 mod builder;
 mod cell;
 mod descriptor;
+mod event_time;
+mod keyed;
 mod keys;
 mod list;
+mod map;
+mod operator;
 mod schema;
 mod store;
+mod timers;
 mod ttl;
 mod value;
 
+pub use aggregating::{Aggregate, AggregatingHandle, AggregatingState, ReducingHandle, ReducingState};
+pub use backend::Backend;
 pub use builder::Builder;
-pub use descriptor::{Descriptor, Handle, Key, Kind};
-pub use keys::Keys;
-pub use list::{List, ListIter, ListKind, ListState};
-pub use store::{Keyed, Store};
+pub use descriptor::{Descriptor, Handle, Key};
+pub use keyed::{Keyed, key_group};
+pub use list::{ListHandle, ListState};
+pub use map::{MapHandle, MapState};
+pub use operator::{BroadcastHandle, BroadcastState, OperatorHandle, OperatorListHandle, OperatorListState};
+pub use store::Store;
+pub use timers::{Timer, TimerHandle, TimerState};
 pub use ttl::Ttl;
-pub use value::{Value, ValueKind, ValueState};
+pub use value::{ValueHandle, ValueState};
+
+/// What [`Keyed::state`](crate::Keyed::state) and its relatives return. Programs rarely need to name these.
+pub mod views {
+    pub use super::aggregating::{Aggregating, Reducing};
+    pub use super::keys::Keys;
+    pub use super::list::{List, ListIter};
+    pub use super::map::{Map, MapIter};
+    pub use super::operator::{Broadcast, BroadcastMut, OperatorList};
+    pub use super::timers::Timers;
+    pub use super::value::Value;
+}
+
+/// The type parameter that tells one kind of [`Descriptor`](crate::Descriptor) from another. Aliases such as
+/// [`ValueState`](crate::ValueState) fill it in.
+pub mod kinds {
+    pub use super::aggregating::{AggregatingKind, ReducingKind};
+    pub use super::descriptor::{Kind, Mergeable};
+    pub use super::list::ListKind;
+    pub use super::map::MapKind;
+    pub use super::timers::TimerKind;
+    pub use super::value::ValueKind;
+}

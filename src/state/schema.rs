@@ -1,30 +1,49 @@
-//! The types of a state, as the engine stores them for us.
+//! The types of a state, as they are stored with it.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::codec::Shape;
+use crate::engine::RowKind;
+use crate::error::Error;
 
+/// A kind of state. It is public only because a sealed trait names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Role {
+pub enum Role {
     Value,
     List,
+    Map,
+    Reducing,
+    Aggregating,
+    EventTimers,
+    ProcessingTimers,
+    SplitList,
+    UnionList,
+    Broadcast,
 }
 
-/// What a kind of state contributes to a schema. It is public only because a sealed trait returns it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Layout {
-    pub(super) role: Role,
-    pub(super) map_key: Option<Shape>,
-    pub(super) value: Shape,
+impl Role {
+    pub(super) fn is_timers(self) -> bool {
+        matches!(self, Self::EventTimers | Self::ProcessingTimers)
+    }
+
+    pub(super) fn rows(self) -> RowKind {
+        match self {
+            Self::Value | Self::Reducing | Self::Aggregating => RowKind::Value,
+            Self::List | Self::SplitList | Self::UnionList => RowKind::List,
+            Self::Map | Self::EventTimers | Self::ProcessingTimers | Self::Broadcast => RowKind::Map,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Schema {
-    pub(super) key: Shape,
-    pub(super) namespace: Shape,
-    pub(super) layout: Layout,
+    pub(super) role: Role,
+    /// The shapes of the key and the namespace. Operator state has neither.
+    pub(super) keyed: Option<(Shape, Shape)>,
+    pub(super) map_key: Option<Shape>,
+    pub(super) value: Shape,
 }
 
 impl Schema {
@@ -35,13 +54,41 @@ impl Schema {
     pub(super) fn from_bytes(bytes: &[u8]) -> Option<Self> {
         postcard::from_bytes(bytes).ok()
     }
+
+    pub(super) fn with_value(&self, value: Shape) -> Self {
+        Self { value, ..self.clone() }
+    }
+
+    /// The error for a state that is declared as `self` and stored as something else.
+    pub(super) fn mismatch(&self, name: &str, stored: Option<&Self>) -> Error {
+        let advice = match stored {
+            Some(stored) if *stored == self.with_value(stored.value.clone()) => "declare a migration from the old type",
+            _ => "use another name, or drop the stored state first",
+        };
+        let stored = stored.map_or("untyped bytes".to_owned(), Self::to_string);
+        Error::Incompatible(format!("state {name:?} is stored as {stored}, but declared as {self}; {advice}"))
+    }
 }
 
 impl fmt::Display for Schema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Layout { role, map_key, value } = &self.layout;
-        write!(f, "{role:?}State<")?;
-        map_key.iter().try_for_each(|map_key| write!(f, "{map_key}, "))?;
-        write!(f, "{value}> with key {} and namespace {}", self.key, self.namespace)
+        f.write_str(match self.role {
+            Role::Value => "a value",
+            Role::List => "a list",
+            Role::Map => "a map",
+            Role::Reducing => "a reduced value",
+            Role::Aggregating => "an accumulator",
+            Role::EventTimers => "event-time timers",
+            Role::ProcessingTimers => "processing-time timers",
+            Role::SplitList => "a split operator list",
+            Role::UnionList => "a union operator list",
+            Role::Broadcast => "a broadcast map",
+        })?;
+        match &self.map_key {
+            Some(map_key) => write!(f, " from {map_key} to {}", self.value)?,
+            None if self.role.is_timers() => {}
+            None => write!(f, " of {}", self.value)?,
+        }
+        self.keyed.iter().try_for_each(|(key, namespace)| write!(f, " with key {key} and namespace {namespace}"))
     }
 }

@@ -1,46 +1,49 @@
-//! The store, and the scope of one key.
+//! The store.
 
 use std::any::TypeId;
 use std::fmt;
 use std::marker::PhantomData;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::builder::Builder;
-use super::cell::Cell;
-use super::descriptor::{Descriptor, Handle, Key, Kind, sealed::View};
+use super::descriptor::{Descriptor, Handle, Key, Kind, Migration};
+use super::event_time::EventTime;
+use super::keyed::{Buffers, Keyed};
 use super::keys::Keys;
-use super::schema::Schema;
+use super::operator::{
+    Broadcast, BroadcastHandle, BroadcastMut, BroadcastState, OperatorList, OperatorListHandle, OperatorListState,
+    OperatorStates,
+};
+use super::schema::{Role, Schema};
+use super::timers::{Timer, TimerHandle};
 use crate::checkpoint::{Checkpoint, Checkpointer, Contents, Position};
-use crate::codec::{Codec, CodecError, Serde, Shape, encode_key, key_shape};
-use crate::engine::{Engine, KeyGroup, RowKey, StateSpec, Stats, WriterGuard};
+use crate::codec::{Codec, CodecError, Serde, Shape, decode_key, key_shape};
+use crate::engine::{Engine, KeyGroups, StateSpec, Stats};
 use crate::error::{Error, Result};
-use crate::fs::monotonic_now;
-use crate::sst::key_hash;
+use crate::fs::{Clock, monotonic_now};
 
-/// Keyed state with keys of type `K`, for one stream operator on one thread at a time.
+/// The state of one stream operator, with keys of type `K`. One thread uses it at a time.
 ///
 /// The checkpoint is the commit: after a crash or a drop, the store opens at its last completed checkpoint, with the
 /// source position that was saved in it. It never checkpoints by itself.
 pub struct Store<K: ?Sized> {
-    engine: Engine,
-    checkpointer: Checkpointer,
-    key_shape: Shape,
-    max_parallelism: u16,
-    restored_position: Option<Position>,
+    pub(super) engine: Engine,
+    pub(super) checkpointer: Checkpointer,
+    pub(super) operator: OperatorStates,
+    pub(super) event_time: EventTime,
+    /// Processing time.
+    pub(super) clock: Arc<dyn Clock>,
+    pub(super) key_shape: Shape,
+    pub(super) max_parallelism: u16,
+    pub(super) restored_position: Option<Position>,
     /// Tracing a type takes longer than a checkpoint may pause, so it is done once.
-    position_shape: Option<(TypeId, Shape)>,
-    buffers: Buffers,
-    key: PhantomData<fn(&K)>,
-}
-
-#[derive(Default)]
-struct Buffers {
-    key: Vec<u8>,
-    namespace: Vec<u8>,
-    value: Vec<u8>,
+    pub(super) position_shape: Option<(TypeId, Shape)>,
+    pub(super) buffers: Buffers,
+    pub(super) key: PhantomData<fn(&K)>,
 }
 
 #[inline(always)]
@@ -54,58 +57,154 @@ impl<K: Key + ?Sized> Store<K> {
         Builder::new(dir.into())
     }
 
-    pub(super) fn new(
-        engine: Engine,
-        checkpointer: Checkpointer,
-        key_shape: Shape,
-        max_parallelism: u16,
-        restored_position: Option<Position>,
-    ) -> Self {
-        let (position_shape, buffers, key) = Default::default();
-        Self { engine, checkpointer, key_shape, max_parallelism, restored_position, position_shape, buffers, key }
-    }
-
-    /// Declares a state, or finds it again by its name.
+    /// Declares a keyed state, or finds it again by its name.
     ///
-    /// It fails if the state is stored with other types, or if the codec could not read back what it writes. The
-    /// TTL may differ from the stored one. A stored state that is never registered is kept.
-    pub fn register<S: Kind, N: Key + ?Sized>(&mut self, descriptor: Descriptor<S, N>) -> Result<Handle<S, N>> {
-        let Descriptor { name, ttl, kind, .. } = descriptor;
+    /// It fails if the state is stored with other types and the descriptor has no migration from them, or if the
+    /// codec could not read back what it writes. The TTL may differ from the stored one. A stored state that is never
+    /// registered is kept.
+    pub fn register<S: Kind<T, C>, T, N: Key + ?Sized, C: Codec<T>>(
+        &mut self,
+        descriptor: Descriptor<S, T, N, C>,
+    ) -> Result<Handle<S, T, N, C>> {
+        let Descriptor { name, ttl, kind, codec, migrations, .. } = descriptor;
         let unfit = || codec_error(format!("cannot use the types of state {name:?}"));
-        let (namespace, layout) = (key_shape::<N::Owned>().map_err(unfit())?, kind.layout().map_err(unfit())?);
-        let schema = Schema { key: self.key_shape.clone(), namespace, layout };
-        let mut spec = StateSpec::new(name.clone(), S::ROWS).ttl(ttl.map(|ttl| ttl.duration));
-        spec.schema = match self.engine.state(&name).map(|stored| (Schema::from_bytes(&stored.schema), stored.schema)) {
-            None => schema.to_bytes(),
-            Some((Some(stored), bytes)) if stored == schema => bytes,
-            Some((stored, _)) => {
-                let stored = stored.map_or("untyped bytes".to_owned(), |stored| stored.to_string());
-                return Err(Error::Incompatible(format!(
-                    "state {name:?} is stored as {stored}, but declared as {schema}"
-                )));
+        let (role, keyed) = (kind.role(), Some((self.key_shape.clone(), key_shape::<N::Owned>().map_err(unfit())?)));
+        let schema =
+            Schema { role, keyed, map_key: S::map_key().map_err(unfit())?, value: codec.shape().map_err(unfit())? };
+        if role.is_timers() && ttl.is_some() {
+            return Err(Error::Invalid(format!("state {name:?} holds timers, which cannot have a TTL")));
+        }
+        let rules = ttl.map(|ttl| ttl.rules).unwrap_or_default();
+        let mut spec = StateSpec::new(name.clone(), role.rows()).ttl(ttl.map(|ttl| ttl.duration));
+        (spec.schema, spec.hide_expired, spec.clean_up) =
+            (schema.to_bytes(), !rules.returns_expired, ttl.is_none_or(|ttl| ttl.clean_up));
+
+        let stored = self.engine.state(&name).map(|stored| stored.schema);
+        let id = match stored.as_deref().or(self.operator.schema(&name)).map(|bytes| (Schema::from_bytes(bytes), bytes))
+        {
+            None => self.engine.register(&spec)?,
+            // Equal schemas need not be equal bytes.
+            Some((Some(stored), bytes)) if stored == schema => {
+                self.engine.register(&StateSpec { schema: bytes.to_vec(), ..spec })?
+            }
+            Some((None, _)) => return Err(schema.mismatch(&name, None)),
+            Some((Some(stored), _)) => {
+                let migration = Migration::find(&migrations, &stored, &schema).map_err(unfit())?;
+                let migration = migration.ok_or_else(|| schema.mismatch(&name, Some(&stored)))?;
+                self.engine.migrate(&spec, |old, new| {
+                    let converted = (migration.decode)(old).and_then(|value| codec.encode(&value, new));
+                    converted.map_err(|source| codec_error(format!("cannot migrate a value of state {name:?}"))(source))
+                })?
             }
         };
-        Ok(Handle { id: self.engine.register(&spec)?, kind, namespace: PhantomData })
+        if role == Role::EventTimers && !self.event_time.timers.iter().any(|(_, other)| *other == id) {
+            self.event_time.timers.push((name.into_owned(), id));
+        }
+        Ok(Handle { id, rules, kind, codec, types: PhantomData })
+    }
+
+    /// Declares an operator list, or finds it again by its name.
+    pub fn register_list<T: Serialize + DeserializeOwned>(
+        &mut self,
+        state: OperatorListState<T>,
+    ) -> Result<OperatorListHandle<T>> {
+        self.operator.register_list(state, |name| Some(self.engine.state(name)?.schema))
+    }
+
+    /// Declares a broadcast map, or finds it again by its name.
+    pub fn register_broadcast<M: Key + ?Sized, T: Serialize + DeserializeOwned>(
+        &mut self,
+        state: BroadcastState<M, T>,
+    ) -> Result<BroadcastHandle<M, T>> {
+        self.operator.register_broadcast(state, |name| Some(self.engine.state(name)?.schema))
+    }
+
+    /// The names of all states, registered or only restored.
+    pub fn state_names(&self) -> Vec<String> {
+        let keyed = self.engine.states().into_iter().map(|state| state.name);
+        keyed.chain(self.operator.names().map(String::from)).collect()
+    }
+
+    /// Drops a state of any kind with all that it holds, and returns whether it existed. Its handles stop working,
+    /// and its name is free for a new state. Like any change, it lasts once a checkpoint has completed.
+    pub fn drop_state(&mut self, name: &str) -> bool {
+        self.event_time.timers.retain(|(other, _)| other != name);
+        self.engine.drop_state(name) || self.operator.remove(name)
     }
 
     /// Selects a key. It is encoded and hashed once, for any number of states.
     ///
-    /// A key that cannot be encoded or is too long fails the first call that uses it.
-    #[inline]
+    /// A key that cannot be encoded, is too long or belongs to another store fails the first call that uses it.
+    #[inline(always)]
     pub fn key(&mut self, key: &K) -> Keyed<'_> {
-        let Buffers { key: bytes, namespace, value } = &mut self.buffers;
-        bytes.clear();
-        let row = encode_key(key, bytes).map_err(codec_error("cannot encode the key")).and_then(|()| {
-            // The low half of the hash, since the high half orders the rows within a group.
-            let group = (u64::from(key_hash(bytes) as u32) * u64::from(self.max_parallelism)) >> 32;
-            RowKey::new(KeyGroup(group as u16), bytes, &[])
-        });
-        Keyed { writer: self.engine.writer(), row: row.map_err(Box::new), namespace, value }
+        Keyed::new(key, self.max_parallelism, self.engine.writer(), &mut self.buffers, &self.operator)
     }
 
     /// The keys that have a live item in `state`. It first waits for a flush, so it is no call to make per event.
-    pub fn keys<S, N: ?Sized>(&mut self, state: Handle<S, N>) -> Result<Keys<K>> {
+    pub fn keys<S: Kind<T, C>, T, N: ?Sized, C>(&mut self, state: Handle<S, T, N, C>) -> Result<Keys<K>> {
+        if state.kind.role().is_timers() {
+            return Err(Error::Invalid("timers are ordered by time, so their keys cannot be listed".to_owned()));
+        }
         self.engine.rows(state.id).map(Keys::new)
+    }
+
+    /// The key groups that this store owns. See [`key_group`](crate::key_group).
+    pub fn key_groups(&self) -> KeyGroups {
+        self.engine.key_groups()
+    }
+
+    /// Reads and changes an operator list.
+    pub fn list<T>(&mut self, state: OperatorListHandle<T>) -> OperatorList<'_, T> {
+        self.operator.list(state)
+    }
+
+    /// Reads a broadcast map.
+    pub fn broadcast<M: ?Sized, T>(&self, state: BroadcastHandle<M, T>) -> Broadcast<'_, M, T> {
+        self.operator.broadcast(state)
+    }
+
+    /// Changes a broadcast map.
+    pub fn broadcast_mut<M: ?Sized, T>(&mut self, state: BroadcastHandle<M, T>) -> BroadcastMut<'_, M, T> {
+        self.operator.broadcast_mut(state)
+    }
+
+    /// The highest watermark since the store was opened, or `i64::MIN`.
+    pub fn watermark_ms(&self) -> i64 {
+        self.event_time.watermark_ms
+    }
+
+    /// Says that no event at or before `watermark_ms` is expected any more. A lower one than before is ignored, and
+    /// `i64::MAX` ends the stream. Then call [`Self::fire`] until each set of event-time timers has none left.
+    #[inline]
+    pub fn advance_watermark(&mut self, watermark_ms: i64) -> Result<()> {
+        self.event_time.watermark_ms = self.event_time.watermark_ms.max(watermark_ms);
+        self.event_time.advance_ttl_clock(&mut self.engine)
+    }
+
+    /// Removes and returns the earliest of `timers`, if it is due. Timers of equal time come in a fixed order.
+    #[inline]
+    pub fn fire<N: Key + ?Sized>(&mut self, timers: TimerHandle<N>) -> Result<Option<Timer<K::Owned, N::Owned>>> {
+        let now_ms = if timers.kind.event_time {
+            self.event_time.advance_ttl_clock(&mut self.engine)?;
+            self.event_time.watermark_ms
+        } else {
+            self.clock.now_ms()
+        };
+        let mut writer = self.engine.writer();
+        let Some(timer) = writer.first_timer(timers.id)?.filter(|timer| timer.time_ms <= now_ms) else {
+            return Ok(None);
+        };
+        let undecodable = || codec_error("cannot decode a timer");
+        let (key, namespace) =
+            (decode_key(timer.key).map_err(undecodable())?, decode_key(timer.namespace).map_err(undecodable())?);
+        let time_ms = timer.time_ms;
+        writer.remove_first_timer(timers.id)?;
+        Ok(Some(Timer { time_ms, key, namespace }))
+    }
+
+    /// The time of the earliest of `timers`, so that a host knows when to call [`Self::fire`].
+    pub fn next_timer_ms<N: ?Sized>(&mut self, timers: TimerHandle<N>) -> Result<Option<i64>> {
+        Ok(self.engine.writer().first_timer(timers.id)?.map(|timer| timer.time_ms))
     }
 
     /// The source position in the checkpoint that the store was opened at, or `None` if it began empty.
@@ -139,8 +238,8 @@ impl<K: Key + ?Sized> Store<K> {
         };
         let mut bytes = Vec::new();
         Serde.encode(position, &mut bytes).map_err(codec_error("cannot encode the position"))?;
-        let contents =
-            Contents { max_parallelism: self.max_parallelism, position: Position { shape: shape.clone(), bytes } };
+        let (max_parallelism, position) = (self.max_parallelism, Position { shape: shape.clone(), bytes });
+        let contents = Contents { max_parallelism, position, operator_states: self.operator.share() };
         self.checkpointer.start(&mut self.engine, contents, started)
     }
 
@@ -176,32 +275,5 @@ impl<K: ?Sized> Drop for Store<K> {
 impl<K: ?Sized> fmt::Debug for Store<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Store").field("engine", &self.engine).finish_non_exhaustive()
-    }
-}
-
-/// The state of one key. Keep it for one event: while it exists, the store gives no memory back to a shared budget.
-#[derive(Debug)]
-pub struct Keyed<'s> {
-    writer: WriterGuard<'s>,
-    row: Result<RowKey<'s>, Box<Error>>,
-    namespace: &'s mut Vec<u8>,
-    value: &'s mut Vec<u8>,
-}
-
-impl Keyed<'_> {
-    /// This key's part of a state without namespaces.
-    #[inline(always)]
-    pub fn state<S: Kind>(&mut self, state: Handle<S>) -> S::View<'_> {
-        let cell = Cell { writer: &mut self.writer, state: state.id, key: self.row.clone(), buffer: self.value };
-        View::new(state.kind, cell)
-    }
-
-    /// This key's part of a state in one namespace, such as a window.
-    #[inline]
-    pub fn state_in<S: Kind, N: Key + ?Sized>(&mut self, state: Handle<S, N>, namespace: &N) -> S::View<'_> {
-        self.namespace.clear();
-        let encoded = encode_key(namespace, self.namespace).map_err(codec_error("cannot encode the namespace"));
-        let key = self.row.clone().and_then(|row| Ok(encoded.and_then(|()| row.in_namespace(self.namespace))?));
-        View::new(state.kind, Cell { writer: &mut self.writer, state: state.id, key, buffer: self.value })
     }
 }

@@ -60,7 +60,10 @@ impl WorkDir {
     /// Keeps `files` on disk, in place of those kept so far.
     pub(in crate::engine) fn keep_for_restart(&self, files: Vec<Arc<LocalFile>>) {
         let mut kept = self.restart_files.lock();
-        let released = std::mem::replace(&mut *kept, if self.is_running() { files } else { Vec::new() });
+        let released = std::mem::replace(
+            &mut *kept,
+            if self.is_running() && self.fs.survives_restart() { files } else { Vec::new() },
+        );
         drop(kept);
         drop(released);
     }

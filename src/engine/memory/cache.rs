@@ -177,6 +177,23 @@ impl Cache {
         }
     }
 
+    /// Applies `change` to `memtable` alone, and leaves the row unknown here.
+    #[inline]
+    pub(in crate::engine) fn write_around(
+        &mut self,
+        memtable: &mut Memtable,
+        state: StateIndex,
+        key: &RowKey<'_>,
+        change: Change<'_>,
+    ) {
+        let (_, address) = self.find_or_add(state, key, 0);
+        let header = self.rows.header(address);
+        header.link = memtable.apply(state, key, header.link, header.has(KNOWN) && header.body_len == 0, change);
+        if header.flags & (KNOWN | LARGE) != LARGE {
+            self.forget_at(address, LARGE);
+        }
+    }
+
     /// Gives up the record of a row that has become empty: now if it is `needless`, else once the change is flushed.
     fn after_removal(&mut self, place: Place, address: Address, needless: bool) {
         let header = self.rows.header(address);

@@ -1,14 +1,14 @@
 //! Siltstone through its typed API, with default settings and the default codec.
 
 use anyhow::Result;
-use siltstone::{Budget, Checkpoint, Handle, ListKind, ListState, Store, ValueKind, ValueState};
+use siltstone::{Budget, Checkpoint, ListHandle, ListState, Store, ValueHandle, ValueState};
 
 use crate::engine::{Element, Engine, Key, Setup, Value, Window};
 
 pub struct Siltstone {
     store: Store<Key>,
-    values: Handle<ValueKind<Value>>,
-    windows: Handle<ListKind<Element>, Window>,
+    values: ValueHandle<Value>,
+    windows: ListHandle<Element, Window>,
     last: Option<Checkpoint>,
 }
 
