@@ -123,6 +123,10 @@ impl Fs for MemoryFs {
     }
 
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send + Sync>> {
+        match self.add(path, Some(Content::default())) {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
+        }
         if !self.0.lock().locked.insert(normal(path)) {
             return Err(ErrorKind::WouldBlock.into());
         }
