@@ -107,9 +107,12 @@ impl Owner {
             uploads: files.iter().map(|file| known.get(&file.id).copied().unwrap_or(attempt)).collect(),
         };
         let record = commit.to_bytes();
-        self.location.commit(attempt, &record)?;
-        // A newer writer may have chosen its checkpoint without seeing this one.
-        self.check_epoch()?;
+        let committed = self.location.commit(attempt, &record);
+        // A newer writer may have chosen its checkpoint without seeing this one, or failed it by removing the draft.
+        match self.check_epoch() {
+            Err(fenced @ Error::Fenced { .. }) => return Err(fenced),
+            checked => committed.and(checked)?,
+        }
         if let Some(older) = self.newest.replace(commit) {
             self.older_data.insert(older.attempt, older.data().collect());
         }
