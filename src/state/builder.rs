@@ -15,8 +15,8 @@ use crate::engine::{Config, KeyGroups, Restore, Tuning};
 use crate::error::{Error, IoContext, Result};
 use crate::fs::{Clock, DiskFs, Fs, SystemClock};
 
-/// An empty file in the working directory, there once a checkpoint has completed. It turns a missing checkpoint
-/// location, such as a mount that did not come up, into an error instead of an empty store.
+/// An empty file in the working directory, there once a checkpoint has completed or been restored. It turns a missing
+/// checkpoint location, such as a mount that did not come up, into an error instead of an empty store.
 const RESUMES_NAME: &str = "silt.resumes";
 
 /// Options for opening a [`Store`]. Start with [`Store::builder`].
@@ -127,9 +127,13 @@ impl<K: Key + ?Sized> Builder<K> {
         owner.restore(&mut restore)?;
 
         let position = owner.newest().map(|(_, contents)| contents.position.clone());
+        // It is there after the first time. Without it, only the check above is lost.
+        let mark_resumable = move || _ = fs.create(&resumes);
+        if position.is_some() {
+            mark_resumable();
+        }
         let observer = Box::new(move |report: &CheckpointReport| {
-            // It is there after the first time. Without it, only the check above is lost.
-            let _ = fs.create(&resumes);
+            mark_resumable();
             observer(report);
         });
         let checkpointer = Checkpointer::new(owner, observer, budget, self.interval);
