@@ -14,7 +14,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::catalog::Catalog;
-use super::compaction::{Demand, Inbox, Planner, RUNS_MAX};
+use super::compaction::{Demand, Inbox, Planner, RUNS_MAX, holds_expired};
 use super::files::{Run, RunWriter, Version, WorkDir, Written};
 use super::memory::Memtable;
 use super::published::Published;
@@ -228,6 +228,10 @@ impl Shared {
         let (inbox, version) = (mem::take(&mut status.inbox), status.version.clone());
         drop(status);
         self.check_sound()?;
+        if inbox.ticks > 0 {
+            // These are in no version, so no cleanup step would ever find them.
+            self.dir.release_restart_files(|table| holds_expired(table, &catalog, now_ms));
+        }
 
         let mut planner = self.planner.lock();
         let Some(step) = planner.plan(inbox, &version, &catalog, now_ms) else { return Ok(false) };

@@ -6,7 +6,7 @@ use super::Step;
 use super::planner::Payer;
 use crate::engine::catalog::{Catalog, StateIndex};
 use crate::engine::files::{Slice, Version, span_holding};
-use crate::sst::{Horizon, Span, StateMeta};
+use crate::sst::{Horizon, Span, StateMeta, Table};
 
 /// A slice is worth rewriting from this dead share on, if that much of the whole store is dead too. A rewrite then
 /// costs at most three bytes for each that it frees. Below it, waiting often lets a whole file go for nothing.
@@ -43,6 +43,15 @@ fn expired_entries(state: &StateMeta, horizon: Horizon) -> f64 {
         _ => ((horizon.live_from_ms as f64 - state.stamp_min_ms as f64) / range).clamp(f64::MIN_POSITIVE, 0.999),
     };
     share * state.stamped as f64 + if horizon.expired(None) { state.unstamped as f64 } else { 0.0 }
+}
+
+/// Whether a file may hold an entry that cleanup would drop at `now_ms`.
+pub(in crate::engine) fn holds_expired(table: &Table, catalog: &Catalog, now_ms: i64) -> bool {
+    table.states().iter().any(|stored| {
+        let state = catalog.find(&stored.name).filter(|state| state.clean_up && state.stamps);
+        state
+            .is_some_and(|it| catalog.record(it, now_ms).horizon.values().any(|due| expired_entries(stored, due) > 0.0))
+    })
 }
 
 impl<'a> Survey<'a> {

@@ -13,6 +13,7 @@ mod planner;
 
 use std::sync::Arc;
 
+pub(super) use cleanup::holds_expired;
 pub(super) use planner::{Demand, Inbox, Planner, RUNS_MAX};
 
 use super::catalog::Catalog;

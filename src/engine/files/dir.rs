@@ -65,6 +65,14 @@ impl WorkDir {
         drop(released);
     }
 
+    /// Removes the files that are on disk only for a restart, if `unwanted` says so.
+    pub(in crate::engine) fn release_restart_files(&self, unwanted: impl Fn(&Table) -> bool) {
+        let mut kept = self.restart_files.lock();
+        let released = Vec::from_iter(kept.extract_if(.., |it| Arc::strong_count(it) == 1 && unwanted(&it.table)));
+        drop(kept);
+        drop(released);
+    }
+
     pub(in crate::engine) fn path_of(&self, id: FileId) -> PathBuf {
         self.path.join(format!("silt-{id}.sst"))
     }
