@@ -18,8 +18,8 @@ use crate::engine::{Config, KeyGroups, Restore, Tuning};
 use crate::error::{Error, IoContext, Result};
 use crate::fs::{Clock, Fs, ManualClock, SystemClock};
 
-/// An empty file in the working directory, there once a checkpoint has completed. It turns a missing checkpoint
-/// location, such as a mount that did not come up, into an error instead of an empty store.
+/// An empty file in the working directory, there once a checkpoint has completed or been restored. It turns a missing
+/// checkpoint location, such as a mount that did not come up, into an error instead of an empty store.
 const RESUMES_NAME: &str = "silt.resumes";
 
 /// Options for opening a [`Store`]. Start with [`Store::builder`].
@@ -152,9 +152,13 @@ impl<K: Key + ?Sized> Builder<K> {
 
         let contents = owner.newest().map(|(_, contents)| contents.clone());
         let (restored_position, operator_states) = contents.map(|it| (it.position, it.operator_states)).unzip();
+        // It is there after the first time. Without it, only the check above is lost.
+        let mark_resumable = move || _ = fs.create(&resumes);
+        if restored_position.is_some() {
+            mark_resumable();
+        }
         let observer = Box::new(move |report: &CheckpointReport| {
-            // It is there after the first time. Without it, only the check above is lost.
-            let _ = fs.create(&resumes);
+            mark_resumable();
             observer(report);
         });
         Ok(Store {

@@ -114,6 +114,7 @@ impl<S, T, N: ?Sized> Descriptor<S, T, N> {
 
 impl<S: Copy, T, N: ?Sized> Descriptor<S, T, N> {
     /// Stores the items through `codec` instead of [`Serde`].
+    #[allow(clippy::mem_replace_with_default, reason = "`mem::take` is not const")]
     pub const fn codec<C>(mut self, codec: C) -> Descriptor<S, T, N, C> {
         // A constant cannot take a value apart, so the fields are swapped for empty ones that need no dropping.
         let name = mem::replace(&mut self.name, Cow::Borrowed(""));

@@ -329,9 +329,11 @@ pub struct Broadcast<'s, M: ?Sized, T> {
     handle: BroadcastHandle<M, T>,
 }
 
+/// The state, the encoded key and its value.
+type Found<'s> = (&'s OperatorState, Vec<u8>, Option<&'s [u8]>);
+
 impl<'s, M: Key + ?Sized, T: Serialize + DeserializeOwned> Broadcast<'s, M, T> {
-    /// The state, the encoded key and its value.
-    fn find(&self, map_key: &M) -> Result<(&'s OperatorState, Vec<u8>, Option<&'s [u8]>)> {
+    fn find(&self, map_key: &M) -> Result<Found<'s>> {
         let (state, mut key) = (self.states.get(self.handle.id)?, Vec::new());
         encode_key(map_key, &mut key).map_err(failed("encode a map key", &state.name))?;
         let value = state.data.entries().and_then(|entries| entries.get(&key)).map(Vec::as_slice);
