@@ -1,4 +1,4 @@
-//! The one processor hint that lookups rely on.
+//! Small primitives that lookups are built on.
 #![allow(unsafe_code)]
 
 /// Starts loading the cache line of `bytes[at]`, so that independent misses overlap. `at` may be out of bounds.
@@ -16,4 +16,38 @@ pub(crate) fn prefetch(bytes: &[u8], at: usize) {
         std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
     let _ = address;
+}
+
+/// Up to 16 bytes as a zero-padded little-endian number.
+#[inline(always)]
+pub(crate) fn load_short(bytes: &[u8]) -> Option<u128> {
+    // The first and the last few bytes, which overlap unless there are twice that many.
+    let (len, join) =
+        (bytes.len(), |first: u64, last: u64, at: usize| u128::from(first) | u128::from(last) << (8 * at));
+    Some(match len {
+        0 => 0,
+        1..4 => join(bytes[0].into(), bytes[len - 1].into(), len - 1) | join(0, bytes[len / 2].into(), len / 2),
+        4..8 => join(
+            u32::from_le_bytes(*bytes.first_chunk()?).into(),
+            u32::from_le_bytes(*bytes.last_chunk()?).into(),
+            len - 4,
+        ),
+        8..=16 => join(u64::from_le_bytes(*bytes.first_chunk()?), u64::from_le_bytes(*bytes.last_chunk()?), len - 8),
+        _ => return None,
+    })
+}
+
+/// Bytes to be hashed. Short ones come with their value, which the caller may have without reading them back.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Loaded<'a> {
+    pub(crate) bytes: &'a [u8],
+    /// What [`load_short`] gives for `bytes`.
+    pub(crate) short: Option<u128>,
+}
+
+impl<'a> Loaded<'a> {
+    #[inline(always)]
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, short: load_short(bytes) }
+    }
 }

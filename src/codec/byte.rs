@@ -12,6 +12,7 @@ use serde::de::{DeserializeSeed, SeqAccess, Visitor};
 use serde::ser::{Impossible, Serialize, SerializeTuple, Serializer};
 
 use super::error::CodecError;
+use super::out::Out;
 
 /// The longest array that serde implements its traits for.
 const ARRAY_LEN_MAX: usize = 32;
@@ -38,13 +39,13 @@ pub(super) fn as_byte<T: Serialize>(item: &T) -> u8 {
 
 /// Appends `value` if it is a `[u8; N]`, and says whether it was.
 #[inline(always)]
-pub(super) fn put_byte_array<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> bool {
+pub(super) fn put_byte_array<T: Serialize + ?Sized>(value: &T, out: &mut impl Out) -> bool {
     if !type_name::<T>().starts_with("[u8; ") {
         return false;
     }
     let mut buffer = [0; ARRAY_LEN_MAX];
     let Some(bytes) = buffer.get_mut(..size_of_val(value)) else { return false };
-    value.serialize(Fill(bytes)).map(|()| out.extend_from_slice(bytes)).is_ok()
+    value.serialize(Fill(bytes)).map(|()| out.extend_from_array(bytes)).is_ok()
 }
 
 /// Gives `bytes` to a visitor for which [`visits_byte_array`] holds.

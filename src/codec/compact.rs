@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::error::{CodecError, Result};
 use super::format::{Format, Scalar, take_array, take_byte};
+use super::out::Out;
 
 pub(super) struct Compact;
 
@@ -13,7 +14,7 @@ impl Format for Compact {
     const REMEDY: &str = "change the type or supply a `Codec` for it";
 
     #[inline]
-    fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    fn put_bytes(bytes: &[u8], out: &mut impl Out) {
         Self::put(bytes.len() as u64, out);
         out.extend_from_slice(bytes);
     }
@@ -26,7 +27,7 @@ impl Format for Compact {
     }
 
     #[inline]
-    fn put_variant(index: u32, out: &mut Vec<u8>) {
+    fn put_variant(index: u32, out: &mut impl Out) {
         Self::put(index, out);
     }
 
@@ -50,7 +51,7 @@ fn spread(bits: u64) -> u64 {
 /// Appends a varint. Up to eight bytes go out as one word that is then cut to length, which saves a capacity check and
 /// a branch for each byte.
 #[inline]
-fn put_varint(mut value: u64, out: &mut Vec<u8>) {
+fn put_varint(mut value: u64, out: &mut impl Out) {
     if value >> 56 != 0 {
         out.extend_from_slice(&(spread(value) | CONTINUES).to_le_bytes());
         value >>= 56;
@@ -65,7 +66,7 @@ fn put_varint(mut value: u64, out: &mut Vec<u8>) {
 }
 
 #[inline]
-fn put_wide_varint(mut value: u128, out: &mut Vec<u8>) {
+fn put_wide_varint(mut value: u128, out: &mut impl Out) {
     while value >> 64 != 0 {
         out.extend_from_slice(&(spread(value as u64) | CONTINUES).to_le_bytes());
         value >>= 56;
@@ -77,7 +78,7 @@ macro_rules! varints {
     ($($unsigned:ty, $signed:ty, $put:ident;)*) => {$(
         impl Scalar<$unsigned> for Compact {
             #[inline]
-            fn put(value: $unsigned, out: &mut Vec<u8>) {
+            fn put(value: $unsigned, out: &mut impl Out) {
                 $put(value.into(), out);
             }
 
@@ -105,7 +106,7 @@ macro_rules! varints {
 
         impl Scalar<$signed> for Compact {
             #[inline]
-            fn put(value: $signed, out: &mut Vec<u8>) {
+            fn put(value: $signed, out: &mut impl Out) {
                 Self::put(((value << 1) ^ (value >> (<$signed>::BITS - 1))).cast_unsigned(), out);
             }
 
@@ -129,7 +130,7 @@ macro_rules! little_endian {
     ($($type:ty),*) => {$(
         impl Scalar<$type> for Compact {
             #[inline]
-            fn put(value: $type, out: &mut Vec<u8>) {
+            fn put(value: $type, out: &mut impl Out) {
                 out.extend_from_slice(&value.to_le_bytes());
             }
 
@@ -145,7 +146,7 @@ little_endian!(i8, f32, f64);
 
 impl Scalar<char> for Compact {
     #[inline]
-    fn put(value: char, out: &mut Vec<u8>) {
+    fn put(value: char, out: &mut impl Out) {
         Self::put_bytes(value.encode_utf8(&mut [0; 4]).as_bytes(), out);
     }
 

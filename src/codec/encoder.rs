@@ -8,10 +8,11 @@ use serde::ser::{self, Serialize, Serializer};
 use super::byte::{as_byte, is_byte, put_byte_array};
 use super::error::{CodecError, Result};
 use super::format::Format;
+use super::out::Out;
 
 /// Appends `value` to `out`, or leaves `out` as it was.
 #[inline]
-pub(super) fn encode<F: Format, T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<()> {
+pub(super) fn encode<F: Format, T: Serialize + ?Sized>(value: &T, out: &mut impl Out) -> Result<()> {
     encode_watching::<F, T>(value, out, ignore_field)
 }
 
@@ -19,7 +20,7 @@ pub(super) fn encode<F: Format, T: Serialize + ?Sized>(value: &T, out: &mut Vec<
 #[inline]
 pub(super) fn encode_watching<F: Format, T: Serialize + ?Sized>(
     value: &T,
-    out: &mut Vec<u8>,
+    out: &mut impl Out,
     on_field: impl OnField,
 ) -> Result<()> {
     let start = out.len();
@@ -34,14 +35,14 @@ impl<W: Fn(&'static str) + Copy> OnField for W {}
 fn ignore_field(_: &'static str) {}
 
 /// Passed by value: it fits in two registers, and leaving a level needs no bookkeeping.
-struct Encoder<'a, F, W> {
-    out: &'a mut Vec<u8>,
+struct Encoder<'a, F, W, O> {
+    out: &'a mut O,
     depth: u32,
     on_field: W,
     format: PhantomData<F>,
 }
 
-impl<'a, F: Format, W: OnField> Encoder<'a, F, W> {
+impl<'a, F: Format, W: OnField, O: Out> Encoder<'a, F, W, O> {
     #[inline]
     fn nested(self) -> Result<Self> {
         if self.depth == F::DEPTH_MAX {
@@ -65,7 +66,7 @@ impl<'a, F: Format, W: OnField> Encoder<'a, F, W> {
     }
 
     #[inline]
-    fn collection(self, declared: Option<usize>) -> Result<Collection<'a, F, W>> {
+    fn collection(self, declared: Option<usize>) -> Result<Collection<'a, F, W, O>> {
         if let (true, Some(len)) = (F::COUNTED, declared) {
             F::put(len as u64, self.out);
         }
@@ -83,11 +84,11 @@ macro_rules! scalars {
     )*};
 }
 
-impl<'a, F: Format, W: OnField> Serializer for Encoder<'a, F, W> {
+impl<'a, F: Format, W: OnField, O: Out> Serializer for Encoder<'a, F, W, O> {
     type Ok = ();
     type Error = CodecError;
-    type SerializeSeq = Collection<'a, F, W>;
-    type SerializeMap = Collection<'a, F, W>;
+    type SerializeSeq = Collection<'a, F, W, O>;
+    type SerializeMap = Collection<'a, F, W, O>;
     type SerializeTuple = Self;
     type SerializeTupleStruct = Self;
     type SerializeTupleVariant = Self;
@@ -195,12 +196,12 @@ impl<'a, F: Format, W: OnField> Serializer for Encoder<'a, F, W> {
     }
 
     #[inline]
-    fn serialize_seq(self, len: Option<usize>) -> Result<Collection<'a, F, W>> {
+    fn serialize_seq(self, len: Option<usize>) -> Result<Collection<'a, F, W, O>> {
         self.collection(len)
     }
 
     #[inline]
-    fn serialize_map(self, len: Option<usize>) -> Result<Collection<'a, F, W>> {
+    fn serialize_map(self, len: Option<usize>) -> Result<Collection<'a, F, W, O>> {
         self.collection(len)
     }
 
@@ -220,15 +221,15 @@ impl<'a, F: Format, W: OnField> Serializer for Encoder<'a, F, W> {
 }
 
 /// A sequence or map being written.
-struct Collection<'a, F, W> {
-    encoder: Encoder<'a, F, W>,
+struct Collection<'a, F, W, O> {
+    encoder: Encoder<'a, F, W, O>,
     /// Where the first element starts.
     start: usize,
     declared: Option<usize>,
     written: usize,
 }
 
-impl<F: Format, W: OnField> Collection<'_, F, W> {
+impl<F: Format, W: OnField, O: Out> Collection<'_, F, W, O> {
     #[inline]
     fn element<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
         if !F::COUNTED {
@@ -249,14 +250,14 @@ impl<F: Format, W: OnField> Collection<'_, F, W> {
                 let end = out.len();
                 F::put(written as u64, out);
                 let count_bytes = out.len() - end;
-                out[start..].rotate_right(count_bytes);
+                out.rotate_to(start, count_bytes);
             }
         }
         Ok(())
     }
 }
 
-impl<F: Format, W: OnField> ser::SerializeSeq for Collection<'_, F, W> {
+impl<F: Format, W: OnField, O: Out> ser::SerializeSeq for Collection<'_, F, W, O> {
     type Ok = ();
     type Error = CodecError;
 
@@ -271,7 +272,7 @@ impl<F: Format, W: OnField> ser::SerializeSeq for Collection<'_, F, W> {
     }
 }
 
-impl<F: Format, W: OnField> ser::SerializeMap for Collection<'_, F, W> {
+impl<F: Format, W: OnField, O: Out> ser::SerializeMap for Collection<'_, F, W, O> {
     type Ok = ();
     type Error = CodecError;
 
@@ -293,7 +294,7 @@ impl<F: Format, W: OnField> ser::SerializeMap for Collection<'_, F, W> {
 
 macro_rules! fields {
     ($trait:ident::$method:ident $(, $name:ident)?) => {
-        impl<F: Format, W: OnField> ser::$trait for Encoder<'_, F, W> {
+        impl<F: Format, W: OnField, O: Out> ser::$trait for Encoder<'_, F, W, O> {
             type Ok = ();
             type Error = CodecError;
 

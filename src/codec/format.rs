@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 
 use super::error::{CodecError, Result};
+use super::out::Out;
 
 /// How a format stores the scalar type `T`.
 pub(super) trait Scalar<T> {
-    fn put(value: T, out: &mut Vec<u8>);
+    fn put(value: T, out: &mut impl Out);
     /// Reads a value and advances `input` past it.
     fn take(input: &mut &[u8]) -> Result<T>;
 }
@@ -34,9 +35,9 @@ pub(super) trait Format:
     /// What the user can do about a type that this format refuses.
     const REMEDY: &str;
 
-    fn put_bytes(bytes: &[u8], out: &mut Vec<u8>);
+    fn put_bytes(bytes: &[u8], out: &mut impl Out);
     fn take_bytes<'de>(input: &mut &'de [u8]) -> Result<Cow<'de, [u8]>>;
-    fn put_variant(index: u32, out: &mut Vec<u8>);
+    fn put_variant(index: u32, out: &mut impl Out);
     fn take_variant(input: &mut &[u8]) -> Result<u32>;
 }
 

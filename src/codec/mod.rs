@@ -13,6 +13,7 @@ mod encoder;
 mod error;
 mod format;
 mod ordered;
+mod out;
 mod shape;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ use serde::de::DeserializeOwned;
 use compact::Compact;
 pub use error::CodecError;
 use ordered::Ordered;
+use out::Short;
 pub use shape::Shape;
 
 /// Converts values of type `T` to and from the bytes that are stored.
@@ -118,6 +120,14 @@ impl<const N: usize> Codec<[u8; N]> for Raw {
 #[inline]
 pub(crate) fn encode_key<K: Serialize + ?Sized>(key: &K, out: &mut Vec<u8>) -> Result<(), CodecError> {
     encoder::encode::<Ordered, K>(key, out)
+}
+
+/// What [`encode_key`] would append, zero-padded and with its length, if it succeeds with at most 16 bytes.
+#[inline(always)]
+pub(crate) fn encode_short_key<K: Serialize + ?Sized>(key: &K) -> Option<(u128, usize)> {
+    let mut short = Short::default();
+    encoder::encode::<Ordered, K>(key, &mut short).ok()?;
+    (short.len <= Short::BYTES_MAX).then_some((short.padded, short.len))
 }
 
 /// Decodes exactly the bytes that one call of [`encode_key`] appended.

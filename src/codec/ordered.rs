@@ -8,6 +8,7 @@ use std::borrow::Cow;
 
 use super::error::{CodecError, Result};
 use super::format::{Format, Scalar, take_array, take_byte};
+use super::out::Out;
 
 /// Ends a string. It sorts below everything that can continue one.
 const END: u8 = 0;
@@ -24,7 +25,7 @@ impl Format for Ordered {
     const REMEDY: &str = "use a plainer type as the key";
 
     #[inline]
-    fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    fn put_bytes(bytes: &[u8], out: &mut impl Out) {
         match find_reserved(bytes) {
             None => out.extend_from_slice(bytes),
             Some(_) => put_escaped(bytes, out),
@@ -44,7 +45,7 @@ impl Format for Ordered {
     }
 
     #[inline]
-    fn put_variant(index: u32, out: &mut Vec<u8>) {
+    fn put_variant(index: u32, out: &mut impl Out) {
         if index < WIDE_VARIANT.into() {
             out.push(index as u8);
         } else {
@@ -84,7 +85,8 @@ fn find_reserved(bytes: &[u8]) -> Option<usize> {
     in_word(last).map(|at| bytes.len() - 8 + at)
 }
 
-fn put_escaped(bytes: &[u8], out: &mut Vec<u8>) {
+#[inline(always)]
+fn put_escaped(bytes: &[u8], out: &mut impl Out) {
     for &byte in bytes {
         if byte <= ESCAPE { out.extend_from_slice(&[ESCAPE, byte + 1]) } else { out.push(byte) }
     }
@@ -110,7 +112,7 @@ macro_rules! integers {
     ($($type:ty),*) => {$(
         impl Scalar<$type> for Ordered {
             #[inline]
-            fn put(value: $type, out: &mut Vec<u8>) {
+            fn put(value: $type, out: &mut impl Out) {
                 out.extend_from_slice(&(value ^ <$type>::MIN).to_be_bytes());
             }
 
@@ -129,7 +131,7 @@ macro_rules! floats {
     ($($type:ty as $signed:ty),*) => {$(
         impl Scalar<$type> for Ordered {
             #[inline]
-            fn put(value: $type, out: &mut Vec<u8>) {
+            fn put(value: $type, out: &mut impl Out) {
                 let bits = value.to_bits().cast_signed();
                 Self::put(if bits < 0 { bits ^ <$signed>::MAX } else { bits }, out);
             }
@@ -147,7 +149,7 @@ floats!(f32 as i32, f64 as i64);
 
 impl Scalar<char> for Ordered {
     #[inline]
-    fn put(value: char, out: &mut Vec<u8>) {
+    fn put(value: char, out: &mut impl Out) {
         Self::put(u32::from(value), out);
     }
 

@@ -57,11 +57,19 @@ impl Writer {
     #[inline(always)]
     fn visible(&self, state: StateId, kind: RowKind, key: &RowKey<'_>) -> Result<Horizon> {
         let state = self.state(state, Some(kind), key)?;
-        if !state.stamps {
-            return Ok(Horizon::NONE);
-        }
-        let horizon = self.catalog.horizon(state, key.group, self.shared.time.now_ms());
-        Ok(if state.hide_expired { horizon } else { Horizon { live_from_ms: i64::MIN, ..horizon } })
+        Ok(if state.stamps { self.read_horizon(state, key.group) } else { Horizon::NONE })
+    }
+
+    #[inline(never)]
+    fn read_horizon(&self, state: &State, group: u16) -> Horizon {
+        let horizon = self.catalog.horizon(state, group, self.shared.time.now_ms());
+        if state.hide_expired { horizon } else { Horizon { live_from_ms: i64::MIN, ..horizon } }
+    }
+
+    #[inline(always)]
+    fn look_up(&mut self, state: StateIndex, key: &RowKey<'_>) -> Cached {
+        self.pending.before_read(&mut self.cache, &mut self.sources.active, state, key);
+        self.cache.look_up(state, key)
     }
 
     /// Checks a write, and stamps its entry.
@@ -84,7 +92,7 @@ impl Writer {
             }
             _ => {
                 self.make_room()?;
-                self.cache.write(&mut self.sources.active, state.index, key, change);
+                self.pending.write(&mut self.cache, &mut self.sources.active, state.index, key, change);
                 Ok(())
             }
         }
@@ -144,7 +152,7 @@ impl Writer {
     /// The layers of a list or a map.
     #[inline]
     fn layers(&mut self, id: StateIndex, key: &RowKey<'_>, from: &[u8]) -> Result<Layers<'_>> {
-        let mut cached = self.cache.look_up(id, key);
+        let mut cached = self.look_up(id, key);
         if let Cached::Unknown { .. } = cached {
             cached = self.load(id, key, cached)?;
         }
@@ -169,10 +177,10 @@ fn live<'a>(entry: Option<Entry<'a>>, horizon: Horizon) -> Option<Item<'a>> {
 
 impl Writer {
     /// Reads a value.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, state: StateId, key: &RowKey<'_>) -> Result<Option<Item<'_>>> {
         let horizon = self.visible(state, RowKind::Value, key)?;
-        let entry = match self.cache.look_up(state.index, key) {
+        let entry = match self.look_up(state.index, key) {
             Cached::Empty => None,
             Cached::Known(address) => {
                 let mut body = self.cache.body(address);
@@ -208,7 +216,7 @@ impl Writer {
     #[inline]
     pub fn read_list(&mut self, state: StateId, key: &RowKey<'_>, cursor: &mut ListCursor) -> Result<()> {
         cursor.reset(self.visible(state, RowKind::List, key)?);
-        let mut cached = self.cache.look_up(state.index, key);
+        let mut cached = self.look_up(state.index, key);
         if let Cached::Unknown { .. } = cached {
             cached = self.load(state.index, key, cached)?;
         }
@@ -227,7 +235,7 @@ impl Writer {
     #[inline]
     pub fn map_get(&mut self, state: StateId, key: &RowKey<'_>, map_key: &[u8]) -> Result<Option<Item<'_>>> {
         let horizon = self.visible(state, RowKind::Map, key)?;
-        let mut cached = self.cache.look_up(state.index, key);
+        let mut cached = self.look_up(state.index, key);
         // Loading the whole map costs more than one lookup, so it waits for a second visit.
         if let Cached::Unknown { seen: true, .. } = cached {
             cached = self.load(state.index, key, cached)?;

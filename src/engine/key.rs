@@ -1,10 +1,12 @@
 //! How callers name a row, and what they store in it.
 
-use std::hash::Hasher;
+use std::hash::{BuildHasher, Hasher};
+use std::sync::LazyLock;
 
 use foldhash::SharedSeed;
 use foldhash::fast::FoldHasher;
 
+use crate::cpu::Loaded;
 use crate::error::{Error, Result};
 use crate::sst::{KeyGroup, Row};
 
@@ -14,6 +16,10 @@ pub const KEY_BYTES_MAX: usize = u16::MAX as usize;
 /// The longest value, list element or map value: 2 GiB.
 pub const VALUE_BYTES_MAX: usize = 1 << 31;
 
+/// Both halves of a short key are mixed with something secret, or a chosen half could cancel the other.
+static RANDOM: LazyLock<(u64, &SharedSeed)> =
+    LazyLock::new(|| (foldhash::fast::RandomState::default().hash_one(0), SharedSeed::global_random()));
+
 /// A key in its key group, with a namespace. It is hashed once, and serves any number of calls on any state.
 #[derive(Clone, Copy, Debug)]
 pub struct RowKey<'a> {
@@ -22,25 +28,28 @@ pub struct RowKey<'a> {
     pub(super) namespace: &'a [u8],
     /// For tables in memory. Unlike the hash in files it is seeded at random, so keys cannot be built to collide.
     pub(super) hash: u64,
+    /// The same without the namespace.
+    key_hash: u64,
 }
 
 impl<'a> RowKey<'a> {
     /// Fails if the key and the namespace together are longer than [`KEY_BYTES_MAX`].
     #[inline]
     pub fn new(group: KeyGroup, key: &'a [u8], namespace: &'a [u8]) -> Result<Self> {
-        check_len("the key with its namespace", key.len() + namespace.len(), KEY_BYTES_MAX)?;
-        Ok(Self::unchecked(group.0, key, namespace))
+        Self::of_loaded(group, Loaded::new(key))?.in_namespace(namespace)
     }
 
+    #[inline(always)]
+    pub(crate) fn of_loaded(group: KeyGroup, key: Loaded<'a>) -> Result<Self> {
+        check_len("the key", key.bytes.len(), KEY_BYTES_MAX)?;
+        let key_hash = absorb(group.0.into(), key);
+        Ok(Self { group: group.0, key: key.bytes, namespace: &[], key_hash, hash: key_hash })
+    }
+
+    /// For a name that has been stored, and is therefore within the limit.
     #[inline]
-    pub(super) fn unchecked(group: u16, key: &'a [u8], namespace: &'a [u8]) -> Self {
-        let seed = u64::from(group) << 48 | (key.len() as u64) << 32 | (namespace.len() as u64) << 16;
-        let mut hasher = FoldHasher::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15), SharedSeed::global_random());
-        hasher.write(key);
-        if !namespace.is_empty() {
-            hasher.write(namespace);
-        }
-        Self { group, key, namespace, hash: hasher.finish() }
+    pub(super) fn stored(group: u16, key: &'a [u8], namespace: &'a [u8]) -> Self {
+        Self::new(KeyGroup(group), key, namespace).expect("stored names are within the limit")
     }
 
     /// The key group.
@@ -61,7 +70,20 @@ impl<'a> RowKey<'a> {
     /// The same key in another namespace.
     #[inline]
     pub fn in_namespace(self, namespace: &'a [u8]) -> Result<Self> {
-        Self::new(self.group(), self.key, namespace)
+        self.in_loaded_namespace(Loaded::new(namespace))
+    }
+
+    #[inline(always)]
+    pub(crate) fn in_loaded_namespace(self, namespace: Loaded<'a>) -> Result<Self> {
+        check_len("the key with its namespace", self.key.len() + namespace.bytes.len(), KEY_BYTES_MAX)?;
+        let hash = if namespace.bytes.is_empty() { self.key_hash } else { absorb(self.key_hash, namespace) };
+        Ok(Self { namespace: namespace.bytes, hash, ..self })
+    }
+
+    /// The same row, with copies of its key and namespace.
+    #[inline(always)]
+    pub(super) fn with_bytes<'b>(&self, key: &'b [u8], namespace: &'b [u8]) -> RowKey<'b> {
+        RowKey { group: self.group, key, namespace, hash: self.hash, key_hash: self.key_hash }
     }
 
     #[inline]
@@ -70,7 +92,19 @@ impl<'a> RowKey<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
+fn absorb(hash: u64, Loaded { bytes, short }: Loaded<'_>) -> u64 {
+    let random = &*RANDOM;
+    let seed = (hash ^ (bytes.len() as u64) << 16).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let mut hasher = FoldHasher::with_seed(seed ^ random.0, random.1);
+    match short {
+        Some(padded) => hasher.write_u128(padded),
+        None => hasher.write(bytes),
+    }
+    hasher.finish()
+}
+
+#[inline(always)]
 pub(crate) fn check_len(what: &str, len: usize, max: usize) -> Result<()> {
     #[cold]
     fn too_long(what: &str, len: usize, max: usize) -> Error {

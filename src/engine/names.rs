@@ -8,7 +8,7 @@ use super::files::{Version, merge_rows, span_holding};
 use super::key::RowKey;
 use super::layer::{Layer, MapMerge};
 use crate::error::Result;
-use crate::sst::{Entry, Horizon, RowKind, Span};
+use crate::sst::{Entry, Horizon, KeyGroup, RowKind, Span};
 
 /// How much of the files one batch of names comes from.
 const BATCH_BYTES: u64 = 1 << 20;
@@ -47,7 +47,7 @@ impl RowNames {
         loop {
             if let Some((group, key_end, end)) = self.names.next() {
                 let start = std::mem::replace(&mut self.offset, end);
-                return Ok(Some(RowKey::unchecked(group, &self.bytes[start..key_end], &self.bytes[key_end..end])));
+                return RowKey::new(KeyGroup(group), &self.bytes[start..key_end], &self.bytes[key_end..end]).map(Some);
             }
             let Some(unread) = self.unread else { return Ok(None) };
             let span = span_holding(&self.version.runs, unread, BATCH_BYTES);

@@ -165,7 +165,7 @@ impl TimerQueue {
 impl Writer {
     #[inline]
     fn write_timer(&mut self, state: StateId, group: u16, change: Change<'_>) -> Result<&mut TimerQueue> {
-        let row = RowKey::unchecked(group, &[], &[]);
+        let row = RowKey::stored(group, &[], &[]);
         self.reserve(state, &row)?;
         self.own_state(state, Some(RowKind::Map))?;
         // The fronts are all the cache that timers need.
@@ -243,7 +243,7 @@ impl Writer {
         let queue = self.timer_queue(state);
         let (group, bytes_max) = (queue.first_group + at as u16, queue.front_bytes_max);
         let mut front = std::mem::take(&mut queue.fronts[at]);
-        let stopped = self.map_scan(state, &RowKey::unchecked(group, &[], &[]), &[], |map_key, _| {
+        let stopped = self.map_scan(state, &RowKey::stored(group, &[], &[]), &[], |map_key, _| {
             let Some(timer) = Timer::parse(map_key) else { return ControlFlow::Break(false) };
             if front.bytes + timer.bytes() > bytes_max && !front.timers.is_empty() {
                 return ControlFlow::Break(true);

@@ -16,7 +16,7 @@ use super::background::Shared;
 use super::catalog::{Catalog, StateIndex};
 use super::compaction::RUNS_MAX;
 use super::files::Version;
-use super::memory::{Cache, Memtable};
+use super::memory::{Cache, Memtable, Pending};
 use super::snapshot::Snapshot;
 use super::sources::Sources;
 use super::stats::Totals;
@@ -37,6 +37,7 @@ pub struct Writer {
     pub(super) shared: Arc<Shared>,
     pub(super) catalog: Arc<Catalog>,
     pub(super) cache: Cache,
+    pub(super) pending: Pending,
     pub(super) sources: Sources,
     pub(super) timers: Vec<(StateIndex, TimerQueue)>,
     /// Holds a row on its way into the cache.
@@ -98,6 +99,7 @@ impl Slot {
                 frozen: VecDeque::new(),
                 version: shared.published.load(),
             },
+            pending: Pending::default(),
             timers: Vec::new(),
             scratch: Vec::new(),
             memtable_bytes_max: shared.dir.tuning.memtable_bytes_max.min(budget.limit_bytes() / 8),
@@ -160,6 +162,7 @@ impl Writer {
     /// Hands the memtable to the background, in constant time.
     pub(super) fn freeze(&mut self, snapshot: Option<Promise<Result<Snapshot>>>) {
         let active = &mut self.sources.active;
+        self.pending.apply(&mut self.cache, active);
         let memtable =
             (!active.is_empty()).then(|| Arc::new(mem::replace(active, active.successor(self.shared.budget()))));
         self.sources.frozen.extend(memtable.clone());

@@ -4,8 +4,9 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use crate::cpu::Loaded;
 use crate::error::{Error, Result};
 
 /// What the rows of a state hold.
@@ -113,8 +114,16 @@ impl fmt::Display for KeyGroups {
 }
 
 /// The hash that orders rows. The format fixes it.
-#[inline]
-pub(crate) fn key_hash(key: &[u8]) -> u64 {
+#[inline(always)]
+pub(crate) fn key_hash(key: Loaded<'_>) -> u64 {
+    match key.short {
+        Some(padded) => xxh3_64_with_seed(&padded.to_le_bytes(), key.bytes.len() as u64),
+        None => long_key_hash(key.bytes),
+    }
+}
+
+#[inline(never)]
+fn long_key_hash(key: &[u8]) -> u64 {
     xxh3_64(key)
 }
 
@@ -130,7 +139,7 @@ pub(crate) struct Row<'a> {
 impl<'a> Row<'a> {
     #[inline]
     pub(crate) fn new(group: u16, key: &'a [u8], namespace: &'a [u8]) -> Self {
-        Self { group, key, namespace, key_hash: key_hash(key) }
+        Self { group, key, namespace, key_hash: key_hash(Loaded::new(key)) }
     }
 
     /// The part of the key's hash that orders rows within a section.

@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 use super::cell::{Cell, Scratch, parts};
 use super::descriptor::{Handle, Key, Kind, Mergeable, sealed::View};
 use super::operator::{Broadcast, BroadcastHandle, OperatorStates};
-use crate::codec::{CodecError, encode_key};
+use crate::codec::{CodecError, encode_key, encode_short_key};
+use crate::cpu::Loaded;
 use crate::engine::{KeyGroup, RowKey, WriterGuard};
 use crate::error::{Error, Result};
 use crate::sst::key_hash;
@@ -16,12 +17,12 @@ use crate::sst::key_hash;
 pub fn key_group<K: Key + ?Sized>(key: &K, max_parallelism: u16) -> Result<KeyGroup> {
     let mut bytes = Vec::new();
     encode_key(key, &mut bytes).map_err(unencodable("key"))?;
-    Ok(group_of(&bytes, max_parallelism))
+    Ok(group_of(Loaded::new(&bytes), max_parallelism))
 }
 
 /// Takes the low half of the hash, since the high half orders the rows within a group.
 #[inline(always)]
-fn group_of(key: &[u8], max_parallelism: u16) -> KeyGroup {
+fn group_of(key: Loaded<'_>, max_parallelism: u16) -> KeyGroup {
     KeyGroup(((u64::from(key_hash(key) as u32) * u64::from(max_parallelism)) >> 32) as u16)
 }
 
@@ -33,8 +34,14 @@ fn unencodable(what: &'static str) -> impl FnOnce(CodecError) -> Error {
 /// The encoded key or namespace, or why there is none.
 #[derive(Debug, Default)]
 struct Slot {
-    bytes: Vec<u8>,
+    short: [u8; 16],
+    long: Vec<u8>,
     error: Option<Box<Error>>,
+}
+
+#[cold]
+fn keep(slot: &mut Option<Box<Error>>, error: Error) -> &Error {
+    slot.insert(Box::new(error))
 }
 
 impl Slot {
@@ -43,11 +50,19 @@ impl Slot {
         &'a mut self,
         what: &'static str,
         key: &K,
-        row: impl FnOnce(&'a [u8]) -> Result<RowKey<'a>>,
+        row: impl FnOnce(Loaded<'a>) -> Result<RowKey<'a>>,
     ) -> Result<RowKey<'a>, &'a Error> {
-        self.bytes.clear();
-        let encoded = encode_key(key, &mut self.bytes).map_err(unencodable(what));
-        encoded.and_then(|()| row(&self.bytes)).map_err(|error| &**self.error.insert(Box::new(error)))
+        let loaded = if let Some((padded, len)) = encode_short_key(key) {
+            self.short = padded.to_le_bytes();
+            Loaded { bytes: &self.short[..len], short: Some(padded) }
+        } else {
+            self.long.clear();
+            if let Err(error) = encode_key(key, &mut self.long) {
+                return Err(keep(&mut self.error, unencodable(what)(error)));
+            }
+            Loaded::new(&self.long)
+        };
+        row(loaded).map_err(|error| keep(&mut self.error, error))
     }
 }
 
@@ -77,7 +92,12 @@ impl<'s> Keyed<'s> {
         buffers: &'s mut Buffers,
         operator: &'s OperatorStates,
     ) -> Self {
-        let row = buffers.key.fill("key", key, |bytes| RowKey::new(group_of(bytes, max_parallelism), bytes, &[]));
+        let row = buffers.key.fill(
+            "key",
+            key,
+            #[inline(always)]
+            |key| RowKey::of_loaded(group_of(key, max_parallelism), key),
+        );
         Self { writer, row, namespace: &mut buffers.namespace, scratch: &mut buffers.scratch, operator }
     }
 
@@ -105,7 +125,15 @@ impl<'s> Keyed<'s> {
 
     #[inline(always)]
     fn cell<S, T, N: Key + ?Sized, C>(&mut self, state: &Handle<S, T, N, C>, namespace: &N) -> Cell<'_> {
-        let key = self.row.and_then(|row| self.namespace.fill("namespace", namespace, |bytes| row.in_namespace(bytes)));
+        let key = match self.row {
+            Ok(row) => self.namespace.fill(
+                "namespace",
+                namespace,
+                #[inline(always)]
+                |it| row.in_loaded_namespace(it),
+            ),
+            failed => failed,
+        };
         Cell { writer: &mut self.writer, state: state.id, rules: state.rules, key, scratch: self.scratch }
     }
 

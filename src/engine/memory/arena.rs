@@ -207,9 +207,15 @@ impl Arena {
     /// Loads the two lines that a small record lies in.
     #[inline(always)]
     pub(super) fn prefetch(&self, address: Address) {
+        self.prefetch_at(address, 0);
+    }
+
+    /// Loads two lines from `offset` into a record.
+    #[inline(always)]
+    pub(super) fn prefetch_at(&self, address: Address, offset: usize) {
         let bytes = &self.page(address.page()).bytes;
-        prefetch(bytes, address.offset());
-        prefetch(bytes, address.offset() + 64);
+        prefetch(bytes, address.offset() + offset);
+        prefetch(bytes, address.offset() + offset + 64);
     }
 
     #[inline(always)]
@@ -289,6 +295,9 @@ impl Arena {
         let page = self.pages[number].as_mut().expect("the order lists only live pages");
         let offset = page.used;
         page.used += bytes;
+        // Releasing the writer's lock waits for its stores, so the lines that come next should be here by then.
+        prefetch(&page.bytes, page.used + 256);
+        prefetch(&page.bytes, page.used + 320);
         let (own_header, rest) = page.bytes[offset..offset + bytes].split_at_mut(HEADER_BYTES);
         own_header.copy_from_slice(header.as_bytes());
         (Address::new(number, offset), rest)

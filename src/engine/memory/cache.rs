@@ -55,7 +55,7 @@ fn hash(state: StateIndex, key: &RowKey<'_>) -> u64 {
 
 fn hash_of(record: Record<'_>) -> u64 {
     let (group, key, namespace) = record.name();
-    hash(record.header.state(), &RowKey::unchecked(group, key, namespace))
+    hash(record.header.state(), &RowKey::stored(group, key, namespace))
 }
 
 impl Cache {
@@ -85,10 +85,14 @@ impl Cache {
 
     #[inline(always)]
     fn find(&self, hash: u64, state: StateIndex, key: &RowKey<'_>) -> Option<(Place, Address)> {
-        self.index.find(hash, |address| {
-            self.rows.arena.prefetch(address);
-            self.rows.arena.get(address).is(state, key)
-        })
+        self.index.find(
+            hash,
+            #[inline(always)]
+            |address| {
+                self.rows.arena.prefetch(address);
+                self.rows.arena.get(address).is(state, key)
+            },
+        )
     }
 
     #[inline(always)]
@@ -104,15 +108,34 @@ impl Cache {
     }
 
     #[inline(always)]
+    pub(super) fn prefetch_index(&self, state: StateIndex, key: &RowKey<'_>) {
+        self.index.prefetch(hash(state, key));
+    }
+
+    /// Returns the record that is probably the row's.
+    #[inline(always)]
+    pub(super) fn prefetch_record(&self, state: StateIndex, key: &RowKey<'_>) -> Option<Address> {
+        let (_, address) = self.index.find(hash(state, key), |_| true)?;
+        self.rows.arena.prefetch(address);
+        Some(address)
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch_link(&self, address: Address, memtable: &Memtable) {
+        let header = self.rows.arena.get(address).header;
+        // A collection's end may lie some lines further on.
+        self.rows.arena.prefetch_at(address, header.body_len.into());
+        memtable.prefetch(header.link);
+    }
+
+    #[inline(always)]
     pub(in crate::engine) fn look_up(&mut self, state: StateIndex, key: &RowKey<'_>) -> Cached {
         let Some((_, address)) = self.find(hash(state, key), state, key) else {
             let unknown = Cached::Unknown { link: Link::default(), seen: false, large: false };
             return if self.is_complete(state) { Cached::Empty } else { unknown };
         };
         let header = self.rows.header(address);
-        if !header.has(REFERENCED) {
-            header.flags |= REFERENCED;
-        }
+        header.flags |= REFERENCED;
         match header.has(KNOWN) {
             true => Cached::Known(address),
             false => Cached::Unknown { link: header.link, seen: true, large: header.has(LARGE) },

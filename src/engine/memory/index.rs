@@ -59,7 +59,7 @@ fn matching(tags: u64, tag: u8) -> u64 {
 
 impl Segment {
     fn new(bytes: usize, depth: u32) -> Self {
-        Self { bytes: page::allocate(bytes), groups: bytes / GROUP_BYTES, len: 0, depth }
+        Self { bytes: page::allocate_hot(bytes), groups: bytes / GROUP_BYTES, len: 0, depth }
     }
 
     fn is_full(&self) -> bool {

@@ -75,6 +75,13 @@ impl Memtable {
         Link { generation: self.generation, address: self.rows.apply(address, change) }
     }
 
+    #[inline(always)]
+    pub(super) fn prefetch(&self, link: Link) {
+        if link.generation == self.generation {
+            self.rows.arena.prefetch(link.address);
+        }
+    }
+
     /// Whether the record at `link` left its row as empty as it found it, and leads to no other.
     #[inline]
     pub(super) fn is_void(&self, link: Link) -> bool {

@@ -15,10 +15,12 @@ mod cache;
 mod index;
 mod memtable;
 mod page;
+mod pending;
 mod rows;
 mod spill;
 
 pub(super) use arena::Link;
 pub(super) use cache::{CACHED_BYTES_MAX, Cache, Cached};
 pub(super) use memtable::Memtable;
+pub(super) use pending::Pending;
 pub(super) use rows::Change;
