@@ -16,4 +16,6 @@ pub use budget::Budget;
 pub use checkpoint::{Checkpoint, CheckpointId, CheckpointReport, Tally};
 pub use error::{Error, Result};
 pub use fs::{Clock, ManualClock, SystemClock};
+#[cfg(fuzzing)]
+pub use sst::fuzz;
 pub use state::{Builder, Descriptor, Handle, Key, Keyed, Keys, Kind, Store, Ttl, Value, ValueKind, ValueState};

@@ -27,7 +27,7 @@ pub(super) fn word(line: &[u8; LINE_BYTES], at: usize) -> u64 {
 
 #[inline(always)]
 pub(super) fn is_intact(line: &[u8; LINE_BYTES], file_seed: u64, offset: usize) -> bool {
-    checksum(line, file_seed, offset) == word(line, LINE_WORDS)
+    super::checksum_matches(checksum(line, file_seed, offset), word(line, LINE_WORDS))
 }
 
 #[inline(always)]

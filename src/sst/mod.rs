@@ -6,6 +6,8 @@
 mod cursor;
 mod entry;
 mod filter;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod index;
 mod line;
 mod manifest;
@@ -32,3 +34,9 @@ pub use row::{KeyGroup, KeyGroups, RowKind};
 pub(crate) use row::{Row, Span, key_hash};
 pub(crate) use table::Table;
 pub(crate) use writer::{TableState, TableWriter};
+
+/// Compares checksums. A fuzzer cannot forge them, so its builds accept any and reach the decoders behind them.
+#[inline(always)]
+fn checksum_matches<T: PartialEq>(computed: T, stored: T) -> bool {
+    cfg!(fuzzing) || computed == stored
+}

@@ -50,7 +50,7 @@ pub(super) fn unseal_end<T: DeserializeOwned>(magic: Magic, file: &[u8], path: &
         .checked_sub(trailer.record_bytes.get())
         .ok_or_else(|| Error::corrupt(path, front.len(), "the record is longer than the file"))?
         as usize;
-    if xxh3_128(&front[offset..]) != trailer.digest.get() {
+    if !super::checksum_matches(xxh3_128(&front[offset..]), trailer.digest.get()) {
         return Err(Error::corrupt(path, offset, "the record's digest does not match"));
     }
     match postcard::take_from_bytes(&front[offset..]) {

@@ -176,7 +176,7 @@ impl Table {
         (0..pieces.len().min(1024)).step_by(LINE_BYTES).for_each(|at| prefetch(pieces, at + LINE_BYTES));
         let mut checksum = piece::block_checksum(self.seed, offset);
         checksum.update(pieces);
-        if checksum.finalize() != u32::from_le_bytes(*stored) {
+        if !super::checksum_matches(checksum.finalize(), u32::from_le_bytes(*stored)) {
             return Err(Error::corrupt(&self.path, offset, "the checksum of a block does not match"));
         }
         Ok(pieces)
