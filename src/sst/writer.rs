@@ -72,7 +72,8 @@ impl<W: Write> TableWriter<W> {
         Self {
             out: Output { file, seed: id.seed(), buffer, buffer_bytes, written: 0, digest },
             meta: Meta { id, filter_lines: 0, states: Vec::new(), sections: Vec::new() },
-            block_bytes,
+            // At zero, a piece could end before its first entry, and a search needs that entry's key.
+            block_bytes: block_bytes.max(1),
             state_indexes: HashMap::new(),
             section: None,
             index: IndexBuilder::default(),
