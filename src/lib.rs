@@ -16,6 +16,8 @@ pub use budget::Budget;
 pub use checkpoint::{Checkpoint, CheckpointId, CheckpointReport, Tally};
 pub use error::{Error, Result};
 pub use fs::{Clock, ManualClock, SystemClock};
+#[cfg(fuzzing)]
+pub use sst::fuzz;
 pub use state::{
     Aggregate, AggregatingHandle, AggregatingState, Backend, BroadcastHandle, BroadcastState, Builder, Descriptor,
     Handle, Key, Keyed, ListHandle, ListState, MapHandle, MapState, OperatorHandle, OperatorListHandle,

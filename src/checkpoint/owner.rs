@@ -36,6 +36,8 @@ impl Owner {
         };
         // Synced before any name carries the epoch, or a power cut could let it be claimed twice.
         location.sync(Folder::Epochs)?;
+        // A writer that was killed before this sync left a record that a power cut could still take back.
+        location.sync(Folder::Commits)?;
         let completed = location.list(Folder::Commits)?.into_iter().filter(|name| !matches!(name, Name::Draft(_)));
         let newest = completed.map(Name::attempt).max().map(|attempt| Commit::read(&location, attempt)).transpose()?;
         Ok(Self { location, epoch, retain, newest, older_data: HashMap::new() })

@@ -32,13 +32,20 @@ pub(crate) struct StateMeta {
     pub(crate) stamped: u64,
     pub(crate) stamp_min_ms: i64,
     pub(crate) stamp_max_ms: i64,
+    /// Ascending stamps that cut the stamped entries into parts of about equal number. While the file is being
+    /// written, it is an evenly spaced sample of all stamps.
+    pub(crate) stamp_quantiles_ms: Vec<i64>,
 }
+
+const QUANTILES: usize = 15;
+const SAMPLES_MAX: u64 = 256;
 
 impl StateMeta {
     pub(super) fn new(name: &str, kind: RowKind) -> Self {
         let (stamp_min_ms, stamp_max_ms) = (i64::MAX, i64::MIN);
         let name = name.to_owned();
-        Self { name, kind, bytes: 0, rows: 0, tombstones: 0, unstamped: 0, stamped: 0, stamp_min_ms, stamp_max_ms }
+        let (bytes, rows, tombstones, unstamped, stamped, stamp_quantiles_ms) = Default::default();
+        Self { name, kind, bytes, rows, tombstones, unstamped, stamped, stamp_min_ms, stamp_max_ms, stamp_quantiles_ms }
     }
 
     #[inline]
@@ -47,11 +54,30 @@ impl StateMeta {
             (None, _) => self.tombstones += 1,
             (_, None) => self.unstamped += 1,
             (_, Some(stamp)) => {
+                // The sample is halved whenever it is full, and then fills half as fast.
+                let stride = (self.stamped / SAMPLES_MAX + 1).next_power_of_two();
+                if self.stamped & (stride - 1) == 0 {
+                    self.sample(stamp);
+                }
                 self.stamped += 1;
                 self.stamp_min_ms = self.stamp_min_ms.min(stamp);
                 self.stamp_max_ms = self.stamp_max_ms.max(stamp);
             }
         }
+    }
+
+    fn sample(&mut self, stamp_ms: i64) {
+        if self.stamp_quantiles_ms.len() as u64 == SAMPLES_MAX {
+            self.stamp_quantiles_ms = self.stamp_quantiles_ms.iter().copied().step_by(2).collect();
+        }
+        self.stamp_quantiles_ms.push(stamp_ms);
+    }
+
+    pub(super) fn finish(&mut self) {
+        let sample = &mut self.stamp_quantiles_ms;
+        sample.sort_unstable();
+        let parts = sample.len().min(QUANTILES + 1);
+        *sample = (1..parts).map(|part| sample[part * sample.len() / parts]).collect();
     }
 }
 

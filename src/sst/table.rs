@@ -78,7 +78,10 @@ impl Table {
 
     /// What the table keeps outside the map.
     pub(crate) fn memory_bytes(&self) -> usize {
-        let states = self.states.iter().map(|state| size_of::<StateMeta>() + state.name.len());
+        let states = self
+            .states
+            .iter()
+            .map(|state| size_of::<StateMeta>() + state.name.len() + 8 * state.stamp_quantiles_ms.len());
         size_of::<Self>() + self.sections.len() * (size_of::<Section>() + 8) + states.sum::<usize>()
     }
 
@@ -176,7 +179,7 @@ impl Table {
         (0..pieces.len().min(1024)).step_by(LINE_BYTES).for_each(|at| prefetch(pieces, at + LINE_BYTES));
         let mut checksum = piece::block_checksum(self.seed, offset);
         checksum.update(pieces);
-        if checksum.finalize() != u32::from_le_bytes(*stored) {
+        if !super::checksum_matches(checksum.finalize(), u32::from_le_bytes(*stored)) {
             return Err(Error::corrupt(&self.path, offset, "the checksum of a block does not match"));
         }
         Ok(pieces)

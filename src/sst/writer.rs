@@ -72,7 +72,8 @@ impl<W: Write> TableWriter<W> {
         Self {
             out: Output { file, seed: id.seed(), buffer, buffer_bytes, written: 0, digest },
             meta: Meta { id, filter_lines: 0, states: Vec::new(), sections: Vec::new() },
-            block_bytes,
+            // At zero, a piece could end before its first entry, and a search needs that entry's key.
+            block_bytes: block_bytes.max(1),
             state_indexes: HashMap::new(),
             section: None,
             index: IndexBuilder::default(),
@@ -201,6 +202,7 @@ impl<W: Write> TableWriter<W> {
         let padding = self.out.offset().next_multiple_of(LINE_BYTES) - self.out.offset();
         self.out.buffer.extend_from_slice(&[0; LINE_BYTES][..padding]);
         let filter = filter::build(&self.probes);
+        self.meta.states.iter_mut().for_each(StateMeta::finish);
         self.meta.filter_lines = filter.len() as u32;
         for words in self.index.lines.iter().chain(&filter) {
             let line = line::encode(words, self.out.seed, self.out.offset());

@@ -52,7 +52,7 @@ impl Schema {
     }
 
     pub(super) fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes).ok()
+        postcard::take_from_bytes(bytes).ok().and_then(|(schema, rest): (_, &[u8])| rest.is_empty().then_some(schema))
     }
 
     pub(super) fn with_value(&self, value: Shape) -> Self {

@@ -34,13 +34,13 @@ struct Finding {
     expired_entries: f64,
 }
 
-/// Estimates how many entries have expired, as if stamps were evenly spread.
+/// Estimates how many entries have expired. It is exact where that is none or all.
 fn expired_entries(state: &StateMeta, horizon: Horizon) -> f64 {
-    let range = state.stamp_max_ms as f64 - state.stamp_min_ms as f64 + 1.0;
+    let quantiles = &state.stamp_quantiles_ms;
     let share = match (horizon.expired(Some(state.stamp_min_ms)), horizon.expired(Some(state.stamp_max_ms))) {
         (false, _) => 0.0,
         (_, true) => 1.0,
-        _ => ((horizon.live_from_ms as f64 - state.stamp_min_ms as f64) / range).clamp(f64::MIN_POSITIVE, 0.999),
+        _ => (quantiles.partition_point(|it| horizon.expired(Some(*it))) as f64 + 0.5) / (quantiles.len() + 1) as f64,
     };
     share * state.stamped as f64 + if horizon.expired(None) { state.unstamped as f64 } else { 0.0 }
 }
