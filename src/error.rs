@@ -81,6 +81,15 @@ pub enum Error {
         source: CodecError,
     },
 
+    /// A checkpoint was aborted or timed out. The store runs on, and the last completed checkpoint is still good.
+    #[error("checkpoint {id} {reason}")]
+    Cancelled {
+        /// Its id.
+        id: u64,
+        /// What happened to it.
+        reason: &'static str,
+    },
+
     /// A call that makes several writes failed between them. Reopen the store to resume from its last checkpoint.
     #[error("the store must be reopened, since a change stopped halfway: {0}")]
     Abandoned(#[source] Box<Error>),

@@ -13,7 +13,10 @@ mod sst;
 mod state;
 
 pub use budget::Budget;
-pub use checkpoint::{Checkpoint, CheckpointId, CheckpointReport, Tally};
+pub use checkpoint::{
+    Checkpoint, CheckpointId, CheckpointInfo, CheckpointReport, Cleanup, CleanupReport, Coordinator,
+    CoordinatorBuilder, Location, OperatorInfo, Preparation, Prepared, Progress, RestoreReport, Start, Tally, Ticket,
+};
 pub use error::{Error, Result};
 pub use fs::{Clock, ManualClock, SystemClock};
 #[cfg(fuzzing)]

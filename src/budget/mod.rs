@@ -100,6 +100,11 @@ impl Budget {
         &self.0.workers
     }
 
+    /// How many files one store moves at a time. On an object store each takes some 16 MiB of buffers.
+    pub(crate) fn transfers_max(&self) -> usize {
+        if self.workers().is_simulated() { 1 } else { (self.limit_bytes() >> 27).clamp(1, 4) }
+    }
+
     pub(crate) fn is_tight(&self) -> bool {
         self.used_bytes() > self.0.limit_bytes - self.0.limit_bytes / 5
     }

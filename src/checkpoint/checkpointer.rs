@@ -1,20 +1,23 @@
 //! Runs a store's checkpoints in the background, in order, and makes sure that each failure is seen.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::commit::Contents;
+use super::coordinator::{Coordinator, Ticket};
+use super::handle::{Checkpoint, Outcome, Running};
+use super::location::Location;
 use super::name::CheckpointId;
-use super::owner::Owner;
 use super::report::CheckpointReport;
-use crate::budget::{Budget, Lane, Promise, catching_panics};
+use super::savepoint;
+use super::subtask::Uploader;
+use crate::budget::{Budget, Lane, Monitor, catching_panics};
 use crate::engine::{Engine, PendingSnapshot};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fs::monotonic_now;
 
 /// Starting one more waits for the oldest. Each pins files, so a backlog would fill the disk.
@@ -23,48 +26,17 @@ const RUNNING_MAX: usize = 8;
 /// Is told of each completed checkpoint, on a background thread.
 pub(crate) type Observer = Box<dyn FnMut(&CheckpointReport) + Send>;
 
-/// A checkpoint that has been started. Dropping this does not stop it.
-#[derive(Clone)]
-pub struct Checkpoint {
-    id: CheckpointId,
-    outcome: Promise<Result<CheckpointReport>>,
-    /// Someone has waited for the outcome.
-    seen: Arc<AtomicBool>,
-}
-
-impl Checkpoint {
-    /// Its id.
-    pub fn id(&self) -> CheckpointId {
-        self.id
-    }
-
-    /// Whether [`Self::wait`] would return at once.
-    pub fn is_finished(&self) -> bool {
-        self.outcome.is_fulfilled()
-    }
-
-    /// Waits until it is durable or has failed. After a failure the store runs on, and the last completed checkpoint
-    /// is still good.
-    pub fn wait(&self) -> Result<CheckpointReport> {
-        self.seen.store(true, Ordering::Relaxed);
-        self.outcome.wait()
-    }
-
-    /// Waits, and fails only if nobody else has asked.
-    fn unseen_failure(&self) -> Result<()> {
-        let outcome = self.outcome.wait();
-        if self.seen.load(Ordering::Relaxed) { Ok(()) } else { outcome.map(drop) }
-    }
-}
-
-impl fmt::Debug for Checkpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Checkpoint").field("id", &self.id).field("finished", &self.is_finished()).finish()
-    }
+pub(crate) enum Purpose {
+    Checkpoint,
+    /// A checkpoint that is then copied.
+    Savepoint(Location),
+    /// The first phase of a checkpoint that someone else commits.
+    Prepare(CheckpointId),
 }
 
 struct Request {
-    checkpoint: Checkpoint,
+    running: Arc<Running>,
+    purpose: Purpose,
     snapshot: PendingSnapshot,
     contents: Contents,
     started: Instant,
@@ -78,102 +50,159 @@ struct Queue {
     draining: bool,
 }
 
-struct Uploader {
-    queue: Mutex<Queue>,
-    owner: Mutex<(Owner, Observer)>,
+struct Worker {
+    uploader: Uploader,
+    /// A store that is a job by itself has its own.
+    coordinator: Option<Coordinator>,
+    observer: Observer,
+}
+
+struct Shared {
+    queue: Monitor<Queue>,
+    worker: Mutex<Worker>,
     /// The id of the last checkpoint that has ended, and of the last one whose interval has passed.
     finished: AtomicU64,
     elapsed: AtomicU64,
 }
 
-impl Uploader {
+impl Shared {
     fn drain(&self) {
-        loop {
-            let mut queue = self.queue.lock();
-            let request = queue.requests.pop_front();
-            queue.draining = request.is_some();
-            drop(queue);
-            let Some(request) = request else { return };
-            let checkpoint = request.checkpoint.clone();
-            let outcome = catching_panics(|| self.complete(request));
-            self.finished.store(checkpoint.id.0, Ordering::Relaxed);
-            checkpoint.outcome.fulfil(outcome);
+        let next = |queue: &mut Queue| {
+            queue.draining = !queue.requests.is_empty();
+            queue.requests.pop_front()
+        };
+        while let Some(request) = self.queue.update(next) {
+            let running = request.running.clone();
+            let outcome = catching_panics(|| self.worker.lock().complete(request));
+            self.finished.store(running.id.0, Ordering::Relaxed);
+            running.end(outcome);
         }
     }
+}
 
+impl Worker {
     fn complete(
-        &self,
-        Request { checkpoint, snapshot, contents, started, pause }: Request,
-    ) -> Result<CheckpointReport> {
+        &mut self,
+        Request { running, purpose, snapshot, contents, started, pause }: Request,
+    ) -> Result<Outcome> {
+        running.check(false)?;
+        if let Purpose::Savepoint(target) = &purpose {
+            savepoint::check_vacant(&target.folder()?)?;
+        }
         let snapshot = snapshot.wait()?;
-        let (owner, observer) = &mut *self.owner.lock();
-        let (new, reused, record_bytes) = owner.commit(checkpoint.id, &snapshot, contents)?;
-        let duration = monotonic_now() - started;
+        let prepared = self.uploader.prepare(running.id, &snapshot, contents, &|| running.check(false))?;
+        let Some(coordinator) = &mut self.coordinator else {
+            snapshot.keep_for_restart();
+            return Ok(Outcome::Prepared(Arc::new(prepared)));
+        };
+        running.check(true)?;
+        let uploading = monotonic_now() - started;
+        let report = coordinator.commit([prepared])?;
         snapshot.keep_for_restart();
-        let cleanup_failure = owner.clean_up().err();
-        let report =
-            CheckpointReport { id: checkpoint.id, new, reused, record_bytes, pause, duration, cleanup_failure };
-        observer(&report);
-        Ok(report)
+        let report = CheckpointReport { pause, duration: uploading + report.duration, ..report };
+        (self.observer)(&report);
+        if let Purpose::Savepoint(target) = &purpose {
+            coordinator.save(target, &self.uploader.transfers)?;
+        }
+        Ok(Outcome::Committed(report))
     }
 }
 
 pub(crate) struct Checkpointer {
-    uploader: Arc<Uploader>,
+    shared: Arc<Shared>,
     budget: Budget,
     interval: Duration,
+    timeout: Option<Duration>,
+    commits: bool,
     last_id: u64,
     /// Those that are running or whose outcome has not been looked at, oldest first.
-    started: VecDeque<Checkpoint>,
+    started: VecDeque<Arc<Running>>,
 }
 
 impl Checkpointer {
-    pub(crate) fn new(owner: Owner, observer: Observer, budget: Budget, interval: Duration) -> Self {
-        let last_id = owner.newest().map_or(0, |(id, _)| id.0);
-        let (owner, finished, elapsed) = (Mutex::new((owner, observer)), last_id.into(), u64::MAX.into());
-        let uploader = Arc::new(Uploader { queue: Mutex::default(), owner, finished, elapsed });
-        let checkpointer = Self { uploader, budget, interval, last_id, started: VecDeque::new() };
+    pub(crate) fn new(
+        ticket: &Ticket,
+        uploader: Uploader,
+        coordinator: Option<Coordinator>,
+        observer: Observer,
+        (interval, timeout): (Duration, Option<Duration>),
+    ) -> Self {
+        let (budget, commits, last_id) = (uploader.transfers.budget.clone(), coordinator.is_some(), ticket.last_id().0);
+        let worker = Mutex::new(Worker { uploader, coordinator, observer });
+        let shared =
+            Arc::new(Shared { queue: Monitor::default(), worker, finished: last_id.into(), elapsed: u64::MAX.into() });
+        let checkpointer = Self { shared, budget, interval, timeout, commits, last_id, started: VecDeque::new() };
         checkpointer.start_interval();
         checkpointer
     }
 
     /// A timer sets a flag, so that asking costs no clock reading.
     fn start_interval(&self) {
-        let (uploader, id) = (Arc::downgrade(&self.uploader), self.last_id);
+        let (shared, id) = (Arc::downgrade(&self.shared), self.last_id);
         self.budget.workers().after(self.interval, move || {
-            uploader.upgrade().inspect(|uploader| uploader.elapsed.store(id, Ordering::Relaxed));
+            shared.upgrade().inspect(|shared| shared.elapsed.store(id, Ordering::Relaxed));
         });
     }
 
     #[inline]
     pub(crate) fn is_due(&self) -> bool {
         let is_last = |id: &AtomicU64| id.load(Ordering::Relaxed) == self.last_id;
-        is_last(&self.uploader.elapsed) && is_last(&self.uploader.finished)
+        is_last(&self.shared.elapsed) && is_last(&self.shared.finished)
     }
 
-    pub(crate) fn start(&mut self, engine: &mut Engine, contents: Contents, started: Instant) -> Result<Checkpoint> {
-        while self.started.len() >= RUNNING_MAX || self.started.front().is_some_and(Checkpoint::is_finished) {
+    fn next_id(&self, purpose: &Purpose) -> Result<CheckpointId> {
+        let refuse = |problem: String| Err(Error::Invalid(problem));
+        match (purpose, self.commits) {
+            (Purpose::Prepare(id), false) if id.0 > self.last_id => Ok(*id),
+            (Purpose::Prepare(id), false) => refuse(format!("checkpoint {id} is not newer than {}", self.last_id)),
+            (Purpose::Prepare(_), true) => refuse("only a store that has joined a coordinator can prepare".into()),
+            (_, false) => refuse("a store that has joined a coordinator prepares, and the coordinator commits".into()),
+            (_, true) => self
+                .last_id
+                .checked_add(1)
+                .map_or(refuse("checkpoint ids have run out".into()), |id| Ok(CheckpointId(id))),
+        }
+    }
+
+    pub(crate) fn start(
+        &mut self,
+        engine: &mut Engine,
+        purpose: Purpose,
+        contents: Contents,
+        started: Instant,
+    ) -> Result<Checkpoint> {
+        let id = self.next_id(&purpose)?;
+        while self.started.len() >= RUNNING_MAX || self.started.front().is_some_and(|oldest| oldest.has_ended()) {
             self.started.pop_front().map_or(Ok(()), |oldest| oldest.unseen_failure())?;
         }
-        let snapshot = engine.snapshot()?;
-        self.last_id += 1;
-        let (id, outcome) = (CheckpointId(self.last_id), Promise::new(&self.budget));
-        let checkpoint = Checkpoint { id, outcome, seen: Arc::default() };
-        self.started.push_back(checkpoint.clone());
+        let (snapshot, running) = (engine.snapshot()?, Running::new(id, &self.budget));
+        self.last_id = id.0;
+        self.started.push_back(running.clone());
         self.start_interval();
+        if let Some(timeout) = self.timeout {
+            let running = Arc::downgrade(&running);
+            self.budget.workers().after(timeout, move || _ = running.upgrade().map(|it| it.cancel("timed out")));
+        }
 
-        let mut queue = self.uploader.queue.lock();
+        let mut queue = self.shared.queue.lock();
+        // Behind an upload that hangs, cancelled checkpoints would otherwise pile up with the files that they pin.
+        queue.requests.retain(|request| !request.running.has_ended());
         if !std::mem::replace(&mut queue.draining, true) {
-            let uploader = self.uploader.clone();
-            self.budget.workers().submit(Lane::Upload, move || uploader.drain());
+            let shared = self.shared.clone();
+            self.budget.workers().submit(Lane::Upload, move || shared.drain());
         }
         let pause = monotonic_now() - started;
-        queue.requests.push_back(Request { checkpoint: checkpoint.clone(), snapshot, contents, started, pause });
-        Ok(checkpoint)
+        queue.requests.push_back(Request { running: running.clone(), purpose, snapshot, contents, started, pause });
+        Ok(Checkpoint(running))
     }
 
     /// Waits for all that are running, and returns the first failure that nobody has seen.
     pub(crate) fn finish(&mut self) -> Result<()> {
-        self.started.drain(..).map(|checkpoint| checkpoint.unseen_failure()).fold(Ok(()), Result::and)
+        let outcome = self.started.drain(..).map(|running| running.unseen_failure()).fold(Ok(()), Result::and);
+        // One that was cancelled may still be tidying up. Only a store with a time-out leaves that to the background.
+        if self.timeout.is_none() {
+            self.shared.queue.wait(&self.budget, |queue| (!queue.draining).then_some(()));
+        }
+        outcome
     }
 }

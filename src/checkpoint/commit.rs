@@ -1,16 +1,19 @@
-//! The commit record: the one file whose appearance completes a checkpoint.
+//! The commit record: the one file whose appearance completes a checkpoint of a whole job.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128;
 
-use super::location::Location;
 use super::name::{Attempt, Name};
+use super::object::Stored;
 use super::operator::OperatorState;
+use super::report::Tally;
 use crate::codec::Shape;
 use crate::error::{Error, Result};
-use crate::sst::Manifest;
 use crate::sst::seal::{self, Magic};
+use crate::sst::{KeyGroups, Manifest};
 
 const MAGIC: Magic = *b"SILT.CHK";
 
@@ -21,24 +24,67 @@ pub(crate) struct Position {
     pub(crate) bytes: Vec<u8>,
 }
 
-/// What a checkpoint holds beside the engine's snapshot.
+/// One store's place in a job.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Subtask {
+    /// Names the operator.
+    pub(crate) uid: String,
+    pub(crate) max_parallelism: u16,
+    pub(crate) parallelism: u16,
+    pub(crate) index: u16,
+}
+
+impl Subtask {
+    pub(crate) fn key_groups(&self) -> Result<KeyGroups> {
+        KeyGroups::of_subtask(self.index, self.parallelism, self.max_parallelism)
+    }
+}
+
+/// What a store checkpoints beside its engine's snapshot.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Contents {
-    /// The number of key groups of the whole job, on which each key's group depends.
-    pub(crate) max_parallelism: u16,
     pub(crate) position: Position,
     pub(crate) operator_states: Vec<Arc<OperatorState>>,
+}
+
+/// One store's part of a checkpoint.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Part {
+    pub(super) subtask: Subtask,
+    pub(super) contents: Contents,
+    pub(super) manifest: Manifest,
+    /// One for each file of the manifest.
+    pub(super) stored: Vec<Stored>,
+}
+
+impl Part {
+    pub(super) fn is_sound(&self) -> bool {
+        self.subtask.key_groups().is_ok_and(|groups| groups == self.manifest.key_groups())
+            && self.stored.iter().map(|stored| stored.file).eq(self.manifest.files().iter().map(|file| file.id))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Origin {
+    /// Of its record.
+    #[serde(with = "postcard::fixint::le")]
+    pub(super) digest: u128,
+    /// Where it was then.
+    pub(super) location: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Commit {
     pub(super) attempt: Attempt,
+    pub(super) is_savepoint: bool,
+    /// The wall clock, for people to read.
+    pub(super) completed_at_ms: i64,
+    /// The savepoint that the job last started from.
+    pub(super) origin: Option<Origin>,
     /// The older checkpoints that stay, newest first.
     pub(super) retained: Vec<Attempt>,
-    pub(super) contents: Contents,
-    pub(super) manifest: Manifest,
-    /// For each file of the manifest, the attempt that uploaded it.
-    pub(super) uploads: Vec<Attempt>,
+    /// By uid, then by subtask.
+    pub(super) parts: Vec<Part>,
 }
 
 impl Commit {
@@ -46,19 +92,42 @@ impl Commit {
         seal::seal(MAGIC, self)
     }
 
-    pub(super) fn read(location: &Location, attempt: Attempt) -> Result<Self> {
-        let path = location.path(Name::Record(attempt));
-        let commit: Self = seal::unseal(MAGIC, &location.read(Name::Record(attempt))?, &path)?;
+    pub(super) fn digest(&self) -> u128 {
+        xxh3_128(&self.to_bytes())
+    }
+
+    pub(super) fn from_bytes(bytes: &[u8], attempt: Attempt, path: &Path) -> Result<Self> {
+        let commit: Self = seal::unseal(MAGIC, bytes, path)?;
         if commit.attempt != attempt {
-            return Err(Error::corrupt(&path, 0, "it is the record of another checkpoint"));
+            return Err(Error::corrupt(path, 0, "it is the record of another checkpoint"));
         }
-        if commit.uploads.len() != commit.manifest.files().len() {
-            return Err(Error::corrupt(&path, 0, "its uploads are not the files of its manifest"));
+        if !commit.parts.iter().all(Part::is_sound) {
+            return Err(Error::corrupt(path, 0, "a subtask does not match its manifest"));
         }
         Ok(commit)
     }
 
-    pub(super) fn data(&self) -> impl Iterator<Item = Name> {
-        self.uploads.iter().zip(self.manifest.files()).map(|(attempt, file)| Name::Data(*attempt, file.id))
+    /// The parts of each operator.
+    pub(super) fn operators(&self) -> impl Iterator<Item = &[Part]> {
+        self.parts.chunk_by(|a, b| a.subtask.uid == b.subtask.uid)
+    }
+
+    /// Each data file once, although subtasks share files after a rescale.
+    pub(super) fn stored(&self) -> Vec<Stored> {
+        let mut all: Vec<_> = self.parts.iter().flat_map(|part| &part.stored).copied().collect();
+        all.sort_unstable_by_key(Stored::name);
+        all.dedup_by_key(|stored| stored.name());
+        all
+    }
+
+    /// The record and its data.
+    pub(super) fn names(&self) -> Vec<Name> {
+        self.stored().iter().map(Stored::name).chain([Name::Record(self.attempt)]).collect()
+    }
+
+    /// The files that were uploaded after `previous`, and the others.
+    pub(super) fn tallies(&self, previous: Option<Attempt>) -> (Tally, Tally) {
+        let (new, reused): (Vec<_>, Vec<_>) = self.stored().into_iter().partition(|it| Some(it.attempt) > previous);
+        (Tally::of(new.iter().map(|it| it.bytes)), Tally::of(reused.iter().map(|it| it.bytes)))
     }
 }

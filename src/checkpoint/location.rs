@@ -1,120 +1,197 @@
-//! A checkpoint location in a directory.
+//! Where checkpoints or a savepoint are, and what can be done there without a running job.
 
-use std::io::{ErrorKind, Read, Write};
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
-use super::name::{Attempt, Name};
-use crate::error::{IoContext, Result};
-use crate::fs::{self, Fs};
+use super::cleanup::{self, Cleanup, CleanupReport};
+use super::commit::Commit;
+use super::folder::Folder;
+use super::name::{Attempt, CheckpointId};
+use super::object::Object;
+use super::report::Tally;
+use super::savepoint;
+use super::storage::{Directory, Storage};
+use super::transfer::Transfers;
+use crate::error::{Error, Result};
+use crate::fs::{DiskFs, Fs};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Folder {
-    Epochs,
-    Commits,
-    Data,
-}
-
-impl Folder {
-    fn of(name: Name) -> Self {
-        match name {
-            Name::Epoch(_) => Self::Epochs,
-            Name::Record(_) | Name::Draft(_) | Name::Witness(_) => Self::Commits,
-            Name::Data(..) => Self::Data,
-        }
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Epochs => "epochs",
-            Self::Commits => "commits",
-            Self::Data => "data",
-        }
-    }
-}
-
-/// Receives a file's bytes, a buffer at a time.
-pub(super) type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
-
-pub(crate) struct Location {
-    fs: Arc<dyn Fs>,
-    root: PathBuf,
+/// A place for a job's checkpoints, or for one savepoint.
+///
+/// Make one from a path, or from a URL: `file://`, and with the `object-store` feature `s3://`, `gs://` and `az://`,
+/// which take their credentials from the environment.
+#[derive(Clone)]
+pub struct Location {
+    /// A URL that cannot be used fails the first call that needs it.
+    storage: Result<Arc<dyn Storage>>,
+    /// A plain path, whose file system a store's backend may replace.
+    path: Option<PathBuf>,
 }
 
 impl Location {
-    pub(crate) fn new(fs: Arc<dyn Fs>, root: PathBuf) -> Self {
-        Self { fs, root }
+    /// A directory on a file system of your own.
+    pub fn on(fs: impl Fs, dir: impl Into<PathBuf>) -> Self {
+        Self { storage: Ok(Arc::new(Directory { fs: Arc::new(fs), root: dir.into() })), path: None }
     }
 
-    pub(crate) fn root(&self) -> &Path {
-        &self.root
+    /// The objects under `prefix` in a store that you have configured yourself.
+    #[cfg(feature = "object-store")]
+    pub fn object_store(store: Arc<dyn object_store::ObjectStore>, prefix: &str) -> Self {
+        Self { storage: super::storage::Bucket::new(store, prefix).map(|it| Arc::new(it) as _), path: None }
     }
 
-    fn dir(&self, folder: Folder) -> PathBuf {
-        self.root.join(folder.name())
-    }
-
-    pub(super) fn path(&self, name: Name) -> PathBuf {
-        self.dir(Folder::of(name)).join(name.to_string())
-    }
-
-    pub(super) fn prepare(&self) -> Result<()> {
-        let folders = [Folder::Epochs, Folder::Commits, Folder::Data].map(|folder| self.dir(folder));
-        [&self.root].into_iter().chain(&folders).try_for_each(|dir| fs::create_dir_durably(&*self.fs, dir))
-    }
-
-    /// Our files in `folder`.
-    pub(super) fn list(&self, folder: Folder) -> Result<Vec<Name>> {
-        let dir = self.dir(folder);
-        let names = self.fs.list(&dir).during("list", &dir)?;
-        Ok(names.iter().filter_map(|name| Name::parse(name)).filter(|name| Folder::of(*name) == folder).collect())
-    }
-
-    pub(super) fn open(&self, name: Name) -> Result<Box<dyn Read + Send>> {
-        let path = self.path(name);
-        self.fs.open(&path).during("open", &path)
-    }
-
-    pub(super) fn read(&self, name: Name) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.open(name)?.read_to_end(&mut bytes).during("read", &self.path(name))?;
-        Ok(bytes)
-    }
-
-    /// Writes a new file and syncs its bytes. Its name is durable only after [`Self::sync`].
-    pub(super) fn write(&self, name: Name, produce: impl FnOnce(Sink<'_>) -> Result<()>) -> Result<()> {
-        let path = self.path(name);
-        let mut file = self.fs.create(&path).during("create", &path)?;
-        produce(&mut |bytes| file.write_all(bytes).during("write", &path))?;
-        file.sync().during("sync", &path)
-    }
-
-    /// Creates an empty file, and returns whether this call did.
-    pub(super) fn mark(&self, name: Name) -> Result<bool> {
-        let path = self.path(name);
-        match self.fs.create(&path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-            created => created.map(|_| true).during("create", &path),
+    fn from_path(path: &Path) -> Self {
+        let is_scheme =
+            |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'+');
+        match path.to_str().and_then(|text| text.split_once("://")).filter(|(scheme, _)| is_scheme(scheme)) {
+            None => Self { path: Some(path.to_owned()), ..Self::on(DiskFs, path) },
+            Some(("file", dir)) if dir.starts_with('/') => Self::from_path(dir.as_ref()),
+            Some(_) => Self { storage: Self::from_url(&path.to_string_lossy()), path: None },
         }
     }
 
-    pub(super) fn sync(&self, folder: Folder) -> Result<()> {
-        let dir = self.dir(folder);
-        self.fs.sync_dir(&dir).during("sync", &dir)
+    #[cfg(feature = "object-store")]
+    fn from_url(url: &str) -> Result<Arc<dyn Storage>> {
+        Ok(Arc::new(super::storage::Bucket::from_url(url)?))
     }
 
-    /// Makes a commit record appear, whole and durable. After a failure it may be there or not.
-    pub(super) fn commit(&self, attempt: Attempt, record: &[u8]) -> Result<()> {
-        let (draft, path) = (Name::Draft(attempt), self.path(Name::Record(attempt)));
-        // Synced before the rename, or a power cut could leave the final name on an empty file.
-        self.write(draft, |sink| sink(record))?;
-        self.fs.rename(&self.path(draft), &path).during("create", &path)?;
-        // Synced before anyone is told, and before the checkpoint that this one replaces is deleted.
-        self.sync(Folder::Commits)
+    #[cfg(not(feature = "object-store"))]
+    fn from_url(url: &str) -> Result<Arc<dyn Storage>> {
+        Err(Error::Invalid(format!("{url} is not a directory; s3://, gs:// and az:// need the `object-store` feature")))
     }
 
-    /// Not synced: a file that comes back after a power cut is garbage, and the next cleanup finds it.
-    pub(super) fn remove(&self, name: Name) -> Result<()> {
-        fs::remove_if_present(&*self.fs, &self.path(name))
+    /// Puts a plain path on `fs`.
+    pub(crate) fn or_on(self, fs: &Arc<dyn Fs>) -> Self {
+        match self.path {
+            Some(root) => Self { storage: Ok(Arc::new(Directory { fs: fs.clone(), root })), path: None },
+            None => self,
+        }
+    }
+
+    pub(super) fn folder(&self) -> Result<Folder> {
+        self.storage.clone().map(Folder)
+    }
+
+    /// The checkpoints that are retained, newest first. Like all reading here, it is safe beside a running job.
+    pub fn list(&self) -> Result<Vec<CheckpointInfo>> {
+        let folder = self.folder()?;
+        let mut newest = folder.newest()?;
+        loop {
+            let Some(commit) = &newest else { return Ok(Vec::new()) };
+            let older = commit.retained.iter().map(|attempt| folder.read(*attempt).map(|it| CheckpointInfo::of(&it)));
+            let listed: Result<_> = [Ok(CheckpointInfo::of(commit))].into_iter().chain(older).collect();
+            // The job may have retired one meanwhile.
+            match if listed.is_err() { folder.newest()? } else { None } {
+                Some(newer) if newer.attempt > commit.attempt => newest = Some(newer),
+                _ => return listed,
+            }
+        }
+    }
+
+    fn checkpoint(&self, id: CheckpointId) -> Result<(Folder, Commit, Transfers)> {
+        let folder = self.folder()?;
+        let commit = Commit::retained(&folder, folder.newest()?, id)?;
+        Ok((folder, commit, Transfers { budget: Default::default(), observer: None }))
+    }
+
+    /// Reads all of a checkpoint, and fails with the name of a file that is missing or damaged.
+    pub fn verify(&self, id: CheckpointId) -> Result<()> {
+        let (folder, commit, transfers) = self.checkpoint(id)?;
+        transfers.each(&commit.stored(), |stored| {
+            let object = Object::open(&folder, &transfers.budget, stored)?;
+            object.read(object.all_frames(), |_, _, _| Ok(()))
+        })
+    }
+
+    /// Copies a checkpoint to `target` as a savepoint. It fails if a running job retires the checkpoint meanwhile.
+    pub fn savepoint(&self, id: CheckpointId, target: impl Into<Self>) -> Result<CheckpointInfo> {
+        let (folder, commit, transfers) = self.checkpoint(id)?;
+        savepoint::write(&folder, &commit, &target.into().folder()?, &transfers)
+    }
+
+    /// Finds the files that no retained checkpoint needs. A job deletes its own after each checkpoint, so this is
+    /// for what a crash left behind. If a retained record is unreadable, it fails and deletes nothing.
+    pub fn clean_up(&self, mode: Cleanup) -> Result<CleanupReport> {
+        cleanup::from_outside(&self.folder()?, mode)
+    }
+
+    /// How many requests through this location and its clones were repeated, after throttling or another passing
+    /// failure.
+    pub fn retries(&self) -> u64 {
+        self.storage.as_ref().map_or(0, |storage| storage.retries())
+    }
+}
+
+impl<P: AsRef<Path>> From<P> for Location {
+    fn from(path: P) -> Self {
+        Self::from_path(path.as_ref())
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.storage {
+            Ok(storage) => storage.path("").display().fmt(f),
+            Err(error) => Error::fmt(error, f),
+        }
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Location({self})")
+    }
+}
+
+/// A completed checkpoint or a savepoint.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CheckpointInfo {
+    /// Its id.
+    pub id: CheckpointId,
+    /// Whether it is a savepoint.
+    pub is_savepoint: bool,
+    /// When it was committed.
+    pub completed_at: SystemTime,
+    /// The data files that it needs, as they are stored.
+    pub total: Tally,
+    /// Those of them that were uploaded for it.
+    pub new: Tally,
+    /// Its operators, by uid.
+    pub operators: Vec<OperatorInfo>,
+}
+
+/// An operator in a checkpoint.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OperatorInfo {
+    /// Its uid.
+    pub uid: String,
+    /// How many subtasks it had.
+    pub parallelism: u16,
+    /// Its number of key groups.
+    pub max_parallelism: u16,
+}
+
+impl CheckpointInfo {
+    pub(super) fn of(commit: &Commit) -> Self {
+        let id = commit.attempt.id;
+        let (new, reused) =
+            commit.tallies(Some(Attempt { id: CheckpointId(id.0.saturating_sub(1)), ..commit.attempt }));
+        let operators = commit.operators().map(|parts| &parts[0].subtask).map(|subtask| OperatorInfo {
+            uid: subtask.uid.clone(),
+            parallelism: subtask.parallelism,
+            max_parallelism: subtask.max_parallelism,
+        });
+        let completed_at = SystemTime::UNIX_EPOCH + Duration::from_millis(commit.completed_at_ms.max(0).unsigned_abs());
+        Self {
+            id,
+            is_savepoint: commit.is_savepoint,
+            completed_at,
+            total: new + reused,
+            new,
+            operators: operators.collect(),
+        }
     }
 }

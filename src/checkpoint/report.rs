@@ -1,10 +1,10 @@
 //! What a checkpoint cost.
 
 use std::fmt;
+use std::ops::Add;
 use std::time::Duration;
 
 use super::name::CheckpointId;
-use crate::engine::FileInfo;
 use crate::error::Error;
 
 /// A number of files, and their length.
@@ -17,8 +17,16 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub(super) fn of(files: &[FileInfo]) -> Self {
-        Self { files: files.len(), bytes: files.iter().map(|file| file.bytes).sum() }
+    pub(super) fn of(lengths: impl ExactSizeIterator<Item = u64>) -> Self {
+        Self { files: lengths.len(), bytes: lengths.fold(0, u64::saturating_add) }
+    }
+}
+
+impl Add for Tally {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { files: self.files + other.files, bytes: self.bytes.saturating_add(other.bytes) }
     }
 }
 
@@ -38,13 +46,13 @@ impl fmt::Display for Tally {
 pub struct CheckpointReport {
     /// Which checkpoint.
     pub id: CheckpointId,
-    /// The SST files that it uploaded.
+    /// The data files that were uploaded for it, with their compressed length.
     pub new: Tally,
-    /// The SST files that it shares with earlier checkpoints.
+    /// Those that it shares with earlier checkpoints.
     pub reused: Tally,
     /// The length of its commit record, which holds the manifest.
     pub record_bytes: u64,
-    /// How long the call that started it took.
+    /// How long the call that started it took. It is zero in a coordinator's report.
     pub pause: Duration,
     /// From that call until the commit was durable.
     pub duration: Duration,
@@ -53,9 +61,9 @@ pub struct CheckpointReport {
 }
 
 impl CheckpointReport {
-    /// All the SST files that a restore needs.
+    /// All the data files that a restore needs.
     pub fn total(&self) -> Tally {
-        Tally { files: self.new.files + self.reused.files, bytes: self.new.bytes + self.reused.bytes }
+        self.new + self.reused
     }
 }
 
@@ -66,4 +74,16 @@ impl fmt::Display for CheckpointReport {
         write!(f, ", pause {pause:.1?}, duration {duration:.1?}")?;
         self.cleanup_failure.iter().try_for_each(|error| write!(f, "; cleanup failed: {error}"))
     }
+}
+
+/// What it took to open a store at a checkpoint or savepoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RestoreReport {
+    /// Which checkpoint.
+    pub id: CheckpointId,
+    /// The files that the working directory lacked, and the bytes that were read of them.
+    pub downloaded: Tally,
+    /// How long checking and fetching files took.
+    pub duration: Duration,
 }

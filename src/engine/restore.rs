@@ -1,7 +1,7 @@
 //! Opens an engine from manifests. No row is read or rewritten: files are adopted, clipped to the engine's key groups.
 
 use std::any::Any;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::io::{Read, Write};
 use std::path::Path;
@@ -12,8 +12,9 @@ use parking_lot::Mutex;
 use super::Engine;
 use super::catalog::{Catalog, StateIndex};
 use super::config::Config;
-use super::files::{LocalFile, Run, Slice, Version, WorkDir};
-use crate::error::{Error, IoContext, Result};
+use super::files::{FileCheck, LocalFile, Run, Slice, Version, WorkDir};
+use crate::error::{Error, Result};
+use crate::fs::FileWriter;
 use crate::sst::{FileId, FileInfo, Horizon, KeyGroups, Manifest, ManifestData, PerGroup, StateMeta, StateRecord};
 
 /// An engine that is being opened: its working directory is locked, and its files are being gathered.
@@ -26,13 +27,14 @@ pub struct Restore {
     /// Each manifest with the key groups taken from it, in ascending order.
     parts: Vec<(KeyGroups, ManifestData)>,
     missing: Mutex<BTreeMap<FileId, FileInfo>>,
+    partial: Mutex<HashSet<FileId>>,
 }
 
 impl Restore {
     /// Locks the working directory, and changes nothing else.
     pub fn begin(config: Config) -> Result<Self> {
         let (dir, lock) = WorkDir::lock(&config)?;
-        Ok(Self { config, dir, lock, parts: Vec::new(), missing: Mutex::default() })
+        Ok(Self { config, dir, lock, parts: Vec::new(), missing: Mutex::default(), partial: Mutex::default() })
     }
 
     /// Chooses the snapshots to start from, and returns the files that must be supplied. Working files that are
@@ -66,15 +68,17 @@ impl Restore {
     /// Copies a missing file from `source`, and checks it against its manifest. Errors name `origin` as the file.
     /// Several threads may do this at once, each for another file.
     pub fn supply(&self, file: FileInfo, origin: &Path, source: impl Read) -> Result<()> {
+        let mut receiver = self.receive(file, origin)?;
+        self.dir.pump(file, origin, source, |bytes| receiver.write(bytes))?;
+        receiver.finish()
+    }
+
+    /// Like [`Self::supply`], for a caller that pushes the bytes or has only some of them.
+    pub fn receive<'r>(&'r self, file: FileInfo, origin: &'r Path) -> Result<Receiver<'r>> {
         if self.missing.lock().get(&file.id) != Some(&file) {
             return Err(Error::Invalid(format!("file {} is not one that the restore lacks", file.id)));
         }
-        let (mut target, path) = (self.dir.create(file.id)?, self.dir.path_of(file.id));
-        let copied = self.dir.copy(file, origin, source, |bytes| target.write_all(bytes).during("write", &path));
-        drop(target);
-        copied.inspect_err(|_| _ = self.dir.remove(file.id))?;
-        self.missing.lock().remove(&file.id);
-        Ok(())
+        Ok(Receiver { restore: self, origin, target: self.dir.create(file.id)?, check: FileCheck::new(file) })
     }
 
     /// Starts the engine. The restored states are kept whether or not they are registered again.
@@ -127,7 +131,10 @@ impl Restore {
                 for record in records {
                     let Some(span) = record.span.intersect(groups.span()) else { continue };
                     let info = manifest.files[record.file as usize];
-                    let file = files.get(&info.id).cloned().map_or_else(|| LocalFile::open(&self.dir, info), Ok)?;
+                    let file = files.get(&info.id).cloned().map_or_else(
+                        || LocalFile::open(&self.dir, info, !self.partial.lock().contains(&info.id)),
+                        Ok,
+                    )?;
                     files.insert(info.id, file.clone());
                     let stored = file.table.states();
                     let agrees = |(stored, index): (&StateMeta, &Option<u32>)| {
@@ -150,5 +157,62 @@ impl Restore {
 impl fmt::Debug for Restore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Restore").field("config", &self.config).finish_non_exhaustive()
+    }
+}
+
+/// Writes one missing file front to back. Unless it is finished, the file is removed again.
+pub struct Receiver<'r> {
+    restore: &'r Restore,
+    origin: &'r Path,
+    target: Box<dyn FileWriter>,
+    check: FileCheck,
+}
+
+impl Receiver<'_> {
+    /// Adds the next bytes.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.check.update(bytes, self.origin)?;
+        self.target.write_all(bytes).map_err(|error| self.failed(error))
+    }
+
+    /// Leaves out the bytes up to `offset`, which must lie outside the file's
+    /// [partial ranges](super::FileLayout::partial_ranges).
+    ///
+    /// The file's digest then cannot be checked, only its blocks as they are read. Later snapshots list it but cannot
+    /// read it, so their checkpoints must share the copy that it came from.
+    pub fn skip_to(&mut self, offset: u64) -> Result<()> {
+        let skipped = offset.min(self.check.file.bytes).saturating_sub(self.check.seen_bytes);
+        if skipped > 0 {
+            (self.check.seen_bytes, self.check.digest) = (self.check.seen_bytes + skipped, None);
+            self.target.skip(skipped).map_err(|error| self.failed(error))?;
+        }
+        Ok(())
+    }
+
+    fn failed(&self, error: std::io::Error) -> Error {
+        Error::io("write", self.restore.dir.path_of(self.check.file.id), error)
+    }
+
+    /// Checks the file against its manifest.
+    pub fn finish(self) -> Result<()> {
+        self.check.finish(self.origin)?;
+        self.restore.partial.lock().extend(self.check.digest.is_none().then_some(self.check.file.id));
+        self.restore.missing.lock().remove(&self.check.file.id);
+        Ok(())
+    }
+}
+
+impl Drop for Receiver<'_> {
+    fn drop(&mut self) {
+        if self.restore.missing.lock().contains_key(&self.check.file.id) {
+            // If this fails too, the next open removes the file.
+            let _ = self.restore.dir.remove(self.check.file.id);
+        }
+    }
+}
+
+impl fmt::Debug for Receiver<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receiver").field("file", &self.check.file).finish_non_exhaustive()
     }
 }

@@ -8,7 +8,7 @@ use super::catalog::{Catalog, StateIndex};
 use super::files::{LocalFile, Slice, Version, WorkDir};
 use crate::budget::Promise;
 use crate::error::{Error, Result};
-use crate::sst::{FileId, FileInfo, KeyGroups, Manifest, ManifestData, SliceRecord};
+use crate::sst::{FileId, FileInfo, FileLayout, KeyGroups, Manifest, ManifestData, SliceRecord};
 
 /// A snapshot whose flush may still be running.
 pub struct PendingSnapshot(pub(super) Promise<Result<Snapshot>>);
@@ -74,10 +74,21 @@ impl Snapshot {
     ///
     /// It fails at the end if the file is damaged, so do not commit what `sink` received until this has returned.
     pub fn read_file(&self, file: FileInfo, sink: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        if self.files.binary_search_by_key(&file.id, |file| file.info.id).is_err() {
-            return Err(Error::Invalid(format!("file {} is not part of this snapshot", file.id)));
+        if !self.find(file)?.is_whole {
+            return Err(Error::Invalid(format!("file {} was restored only in part, so it cannot be read", file.id)));
         }
         self.dir.read(file, sink)
+    }
+
+    /// Where the key groups lie in one of the snapshot's files.
+    pub fn layout(&self, file: FileInfo) -> Result<FileLayout> {
+        Ok(self.find(file)?.table.layout())
+    }
+
+    fn find(&self, file: FileInfo) -> Result<&LocalFile> {
+        let at = self.files.binary_search_by_key(&file.id, |file| file.info.id);
+        at.map(|at| &*self.files[at])
+            .map_err(|_| Error::Invalid(format!("file {} is not part of this snapshot", file.id)))
     }
 
     /// Says that this is now the newest completed checkpoint. The engine keeps its files in the working directory

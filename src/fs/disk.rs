@@ -3,7 +3,7 @@
 
 use std::any::Any;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use bytes::Bytes;
@@ -37,6 +37,12 @@ impl Fs for DiskFs {
         Ok(Box::new(File::open(path)?))
     }
 
+    fn open_at(&self, path: &Path, offset: u64) -> io::Result<Box<dyn Read + Send>> {
+        let mut file = File::open(path)?;
+        file.seek(SeekFrom::Start(offset))?;
+        Ok(Box::new(file))
+    }
+
     #[allow(unsafe_code)]
     fn map(&self, path: &Path) -> io::Result<Bytes> {
         let file = File::open(path)?;
@@ -63,6 +69,10 @@ impl Fs for DiskFs {
 impl FileWriter for File {
     fn sync(&mut self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    fn skip(&mut self, bytes: u64) -> io::Result<()> {
+        self.seek_relative(bytes.try_into().map_err(io::Error::other)?)
     }
 }
 

@@ -42,6 +42,13 @@ pub trait Fs: Debug + Send + Sync + 'static {
     /// Opens a file to read it from the start.
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>>;
 
+    /// Opens a file to read it from `offset`.
+    fn open_at(&self, path: &Path, offset: u64) -> io::Result<Box<dyn Read + Send>> {
+        let mut file = self.open(path)?;
+        io::copy(&mut (&mut file).take(offset), &mut io::sink())?;
+        Ok(file)
+    }
+
     /// A whole file for random access. The bytes stay readable after the file is removed.
     fn map(&self, path: &Path) -> io::Result<Bytes>;
 
@@ -70,6 +77,11 @@ pub trait Fs: Debug + Send + Sync + 'static {
 pub trait FileWriter: Write + Send {
     /// Makes the bytes written so far durable.
     fn sync(&mut self) -> io::Result<()>;
+
+    /// Writes `bytes` zeros, as a hole if the file system has them. A write always follows.
+    fn skip(&mut self, bytes: u64) -> io::Result<()> {
+        io::copy(&mut io::repeat(0).take(bytes), self).map(drop)
+    }
 }
 
 /// Creates `dir` and its missing ancestors so that they survive a power cut.

@@ -9,6 +9,7 @@ mod filter;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod index;
+mod layout;
 mod line;
 mod manifest;
 mod meta;
@@ -25,6 +26,8 @@ mod writer;
 pub(crate) use cursor::{PieceCursor, RowCursor};
 pub(crate) use entry::Entry;
 pub(crate) use filter::Probe;
+pub(crate) use layout::FOREIGN_SHARE_MIN;
+pub use layout::FileLayout;
 pub use manifest::{FileId, FileInfo, Manifest};
 pub(crate) use manifest::{Horizon, ManifestData, SliceRecord, StateRecord};
 pub(crate) use meta::{Section, StateMeta};

@@ -9,6 +9,7 @@ use super::cursor::PieceCursor;
 use super::entry::Entry;
 use super::filter::Probe;
 use super::index::{self, BLOCKS_PER_LINE, BlockAddress};
+use super::layout::FileLayout;
 use super::line::{self, LINE_BYTES};
 use super::manifest::FileId;
 use super::meta::{MAGIC, Meta, Section, StateMeta};
@@ -88,6 +89,11 @@ impl Table {
     /// The length of all blocks.
     pub(crate) fn data_bytes(&self) -> u64 {
         self.bytes_before[self.sections.len()]
+    }
+
+    pub(crate) fn layout(&self) -> FileLayout {
+        let groups = self.sections.chunk_by(|a, b| a.group == b.group);
+        FileLayout { groups: groups.map(|all| (all[0].group, all.iter().map(|it| it.bytes).sum())).collect() }
     }
 
     /// From the first key group with a row to the last.

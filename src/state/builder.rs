@@ -12,9 +12,12 @@ use super::event_time::EventTime;
 use super::operator::OperatorStates;
 use super::store::Store;
 use crate::budget::Budget;
-use crate::checkpoint::{CheckpointReport, Checkpointer, Location, Observer, Owner};
+use crate::checkpoint::{
+    CheckpointReport, Checkpointer, Coordinator, Location, Observer, Progress, ProgressObserver, Start, Subtask,
+    Ticket, Transfers, Uploader,
+};
 use crate::codec::key_shape;
-use crate::engine::{Config, KeyGroups, Restore, Tuning};
+use crate::engine::{Config, Restore, Tuning};
 use crate::error::{Error, IoContext, Result};
 use crate::fs::{Clock, Fs, ManualClock, SystemClock};
 
@@ -26,15 +29,19 @@ const RESUMES_NAME: &str = "silt.resumes";
 #[must_use]
 pub struct Builder<K: ?Sized> {
     dir: PathBuf,
-    checkpoints: Option<PathBuf>,
+    checkpoints: Option<Location>,
+    timeout: Option<Duration>,
+    progress: Option<ProgressObserver>,
+    start: Start,
+    skip_unmatched: bool,
+    ticket: Option<Ticket>,
     interval: Duration,
     retain: usize,
     observer: Observer,
-    max_parallelism: u16,
     clock: Arc<dyn Clock>,
     budget: Option<Budget>,
     backend: Backend,
-    subtask: (u16, u16),
+    subtask: Subtask,
     event_time_ttl: bool,
     tuning: Tuning,
     key: PhantomData<fn(&K)>,
@@ -45,30 +52,44 @@ impl<K: Key + ?Sized> Builder<K> {
         Self {
             dir,
             checkpoints: None,
+            timeout: None,
+            progress: None,
+            start: Start::Newest,
+            skip_unmatched: false,
+            ticket: None,
             interval: Duration::from_secs(10),
             retain: 1,
             observer: Box::new(|_| {}),
-            max_parallelism: 128,
             clock: Arc::new(SystemClock),
             budget: None,
             backend: Backend::default(),
-            subtask: (0, 1),
+            subtask: Subtask { uid: "main".to_owned(), max_parallelism: 128, parallelism: 1, index: 0 },
             event_time_ttl: false,
             tuning: Tuning::default(),
             key: PhantomData,
         }
     }
 
-    /// The directory for checkpoints. The default is `checkpoints` inside the working directory, which survives a
+    /// The directory or URL for checkpoints. The default is `checkpoints` inside the working directory, which survives a
     /// crash but not the loss of that disk.
-    pub fn checkpoints(self, dir: impl Into<PathBuf>) -> Self {
-        Self { checkpoints: Some(dir.into()), ..self }
+    pub fn checkpoints(self, location: impl Into<Location>) -> Self {
+        Self { checkpoints: Some(location.into()), ..self }
     }
 
     /// How long after the start of one checkpoint [`Store::checkpoint_due`] asks for the next. The default is ten
     /// seconds. It is real time, whatever the TTL clock does.
     pub fn checkpoint_every(self, interval: Duration) -> Self {
         Self { interval, ..self }
+    }
+
+    /// Cancels a checkpoint that has not begun to commit after this long. By default there is no limit.
+    pub fn checkpoint_timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Calls `observer` as files are uploaded and downloaded, on the threads that move them.
+    pub fn on_progress(self, observer: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { progress: Some(Arc::new(observer)), ..self }
     }
 
     /// How many completed checkpoints to keep. The default is one.
@@ -84,13 +105,34 @@ impl<K: Key + ?Sized> Builder<K> {
     /// The number of key groups, up to 32,768, which bounds how many stores the job can ever be split into. The
     /// default is 128. It cannot change once there is a checkpoint.
     pub fn max_parallelism(self, key_groups: u16) -> Self {
-        Self { max_parallelism: key_groups, ..self }
+        Self { subtask: Subtask { max_parallelism: key_groups, ..self.subtask }, ..self }
     }
 
     /// Makes this the store of subtask `index` of `parallelism`. It owns only that subtask's key groups, which are
     /// those of Flink's, and refuses other keys. The default is the only subtask.
     pub fn subtask(self, index: u16, parallelism: u16) -> Self {
-        Self { subtask: (index, parallelism), ..self }
+        Self { subtask: Subtask { index, parallelism, ..self.subtask }, ..self }
+    }
+
+    /// Names the store's operator in checkpoints and savepoints. It is any text; the default is `main`.
+    pub fn uid(self, uid: impl Into<String>) -> Self {
+        Self { subtask: Subtask { uid: uid.into(), ..self.subtask }, ..self }
+    }
+
+    /// Makes the store part of a job that a [`Coordinator`] commits. Give it the coordinator's location, and its
+    /// [`Start`] if that is a savepoint. Retention and unmatched state are then the coordinator's business.
+    pub fn join(self, ticket: &Ticket) -> Self {
+        Self { ticket: Some(ticket.clone()), ..self }
+    }
+
+    /// Where the store starts. The default is [`Start::Newest`].
+    pub fn start(self, start: Start) -> Self {
+        Self { start, ..self }
+    }
+
+    /// Whether to discard the state of other operators in what the store starts from. By default it is an error.
+    pub fn skip_unmatched_state(self, skip: bool) -> Self {
+        Self { skip_unmatched: skip, ..self }
     }
 
     /// Makes TTL follow the [watermark](Store::advance_watermark) instead of the clock, so that a replay expires the
@@ -126,35 +168,39 @@ impl<K: Key + ?Sized> Builder<K> {
     /// directory may be gone. It fails if another store has that directory open. A store that was writing to the
     /// checkpoint location from another directory gets [`Error::Fenced`] from then on.
     pub fn open(self) -> Result<Store<K>> {
-        let Self { dir, backend, clock, tuning, max_parallelism, mut observer, .. } = self;
+        let Self { dir, backend, clock, tuning, subtask, mut observer, .. } = self;
         let unfit = |source| Error::Codec { subject: "cannot use the store's key type".to_owned(), source };
-        let key_shape = key_shape::<K::Owned>().map_err(unfit)?;
-        if self.retain == 0 {
-            return Err(Error::Invalid("at least one checkpoint must be retained".to_owned()));
-        }
-        let key_groups = KeyGroups::of_subtask(self.subtask.0, self.subtask.1, max_parallelism)?;
+        let (key_shape, key_groups) = (key_shape::<K::Owned>().map_err(unfit)?, subtask.key_groups()?);
         let (budget, resumes) = (self.budget.unwrap_or_default(), dir.join(RESUMES_NAME));
         let (fs, ttl_clock) = (backend.work(&budget), self.event_time_ttl.then(|| ManualClock::new(i64::MIN)));
-        let location = Location::new(backend.checkpoints, self.checkpoints.unwrap_or_else(|| dir.join("checkpoints")));
+        let location = self.checkpoints.unwrap_or_else(|| dir.join("checkpoints").into()).or_on(&backend.checkpoints);
+        let savepoint =
+            if let Start::Savepoint(at) = &self.start { Some(at.clone().or_on(&backend.checkpoints)) } else { None };
         let engine_clock = ttl_clock.clone().map_or(clock.clone(), |clock| Arc::new(clock));
-        // The lock comes first, so that opening twice by mistake does not fence the store that is running.
-        let mut restore = Restore::begin(Config {
-            dir,
-            key_groups,
-            fs: fs.clone(),
-            clock: engine_clock,
-            budget: budget.clone(),
-            tuning,
-        })?;
-        let owner = Owner::claim(location, self.retain)?;
-        check_resumable(&owner, &*fs, &resumes, max_parallelism)?;
-        owner.restore(&mut restore)?;
 
-        let contents = owner.newest().map(|(_, contents)| contents.clone());
-        let (restored_position, operator_states) = contents.map(|it| (it.position, it.operator_states)).unzip();
+        // The lock comes first, so that opening twice by mistake does not fence the store that is running.
+        let config = Config { dir, key_groups, fs: fs.clone(), clock: engine_clock, budget: budget.clone(), tuning };
+        let mut restore = Restore::begin(config)?;
+        let (ticket, coordinator) = match self.ticket {
+            Some(ticket) => (ticket, None),
+            None => {
+                let job = Coordinator::builder(location.clone()).alone(&subtask).retain(self.retain);
+                let start = savepoint.clone().map_or(self.start, Start::Savepoint);
+                let coordinator = job.start(start).skip_unmatched_state(self.skip_unmatched).open()?;
+                (coordinator.ticket().clone(), Some(coordinator))
+            }
+        };
+        if ticket.starts_empty() {
+            check_never_completed(&location, &*fs, &resumes)?;
+        }
+        let (max_parallelism, transfers) =
+            (subtask.max_parallelism, Transfers { budget: budget.clone(), observer: self.progress });
+        let (uploader, mut restored) =
+            Uploader::restore(&location, savepoint.as_ref(), &ticket, subtask, transfers, &mut restore)?;
+
         // It is there after the first time. Without it, only the check above is lost.
         let mark_resumable = move || _ = fs.create(&resumes);
-        if restored_position.is_some() {
+        if restored.report.is_some() {
             mark_resumable();
         }
         let observer = Box::new(move |report: &CheckpointReport| {
@@ -163,13 +209,14 @@ impl<K: Key + ?Sized> Builder<K> {
         });
         Ok(Store {
             engine: restore.finish()?,
-            operator: OperatorStates::new(&budget, operator_states.unwrap_or_default()),
-            checkpointer: Checkpointer::new(owner, observer, budget, self.interval),
+            operator: OperatorStates::new(&budget, std::mem::take(&mut restored.operator_states)),
+            checkpointer: Checkpointer::new(&ticket, uploader, coordinator, observer, (self.interval, self.timeout)),
             event_time: EventTime { watermark_ms: i64::MIN, ttl_clock, timers: Vec::new() },
             clock,
             key_shape,
             max_parallelism,
-            restored_position,
+            restored,
+            checkpoint_fs: backend.checkpoints,
             position_shape: None,
             buffers: Default::default(),
             key: PhantomData,
@@ -177,23 +224,16 @@ impl<K: Key + ?Sized> Builder<K> {
     }
 }
 
-fn check_resumable(owner: &Owner, fs: &dyn Fs, resumes: &Path, max_parallelism: u16) -> Result<()> {
-    let (location, dir) = (owner.location().root().display(), resumes.parent().unwrap_or(resumes));
-    match owner.newest() {
-        Some((id, contents)) if contents.max_parallelism != max_parallelism => Err(Error::Incompatible(format!(
-            "checkpoint {id} in {location} has a maximum parallelism of {}, not {max_parallelism}",
-            contents.max_parallelism
-        ))),
-        None if fs.list(dir).during("list", dir)?.iter().any(|name| name == RESUMES_NAME) => {
-            Err(Error::Incompatible(format!(
-                "{location} holds no checkpoint, but the store in {} has completed one; check the location, or remove \
-                 {} to start empty",
-                dir.display(),
-                resumes.display()
-            )))
-        }
-        _ => Ok(()),
+fn check_never_completed(location: &Location, fs: &dyn Fs, resumes: &Path) -> Result<()> {
+    let dir = resumes.parent().unwrap_or(resumes);
+    if fs.list(dir).during("list", dir)?.iter().any(|name| name == RESUMES_NAME) {
+        let (dir, resumes) = (dir.display(), resumes.display());
+        return Err(Error::Incompatible(format!(
+            "{location} holds no checkpoint, but the store in {dir} has completed one; check the location, or remove \
+             {resumes} to start empty"
+        )));
     }
+    Ok(())
 }
 
 impl<K: ?Sized> fmt::Debug for Builder<K> {

@@ -20,11 +20,13 @@ use super::operator::{
 };
 use super::schema::{Role, Schema};
 use super::timers::{Timer, TimerHandle};
-use crate::checkpoint::{Checkpoint, Checkpointer, Contents, Position};
+use crate::checkpoint::{
+    Checkpoint, CheckpointId, Checkpointer, Contents, Location, Position, Preparation, Purpose, RestoreReport, Restored,
+};
 use crate::codec::{Codec, CodecError, Serde, Shape, decode_key, key_shape};
 use crate::engine::{Engine, KeyGroups, StateSpec, Stats};
 use crate::error::{Error, Result};
-use crate::fs::{Clock, monotonic_now};
+use crate::fs::{Clock, Fs, monotonic_now};
 
 /// The state of one stream operator, with keys of type `K`. One thread uses it at a time.
 ///
@@ -39,7 +41,9 @@ pub struct Store<K: ?Sized> {
     pub(super) clock: Arc<dyn Clock>,
     pub(super) key_shape: Shape,
     pub(super) max_parallelism: u16,
-    pub(super) restored_position: Option<Position>,
+    pub(super) restored: Restored,
+    /// Where the plain paths of savepoints are.
+    pub(super) checkpoint_fs: Arc<dyn Fs>,
     /// Tracing a type takes longer than a checkpoint may pause, so it is done once.
     pub(super) position_shape: Option<(TypeId, Shape)>,
     pub(super) buffers: Buffers,
@@ -49,6 +53,14 @@ pub struct Store<K: ?Sized> {
 #[inline(always)]
 fn codec_error(subject: impl Into<String>) -> impl FnOnce(CodecError) -> Error {
     |source| Error::Codec { subject: subject.into(), source }
+}
+
+fn decode_position<P: Serialize + DeserializeOwned>(Position { shape: stored, bytes }: &Position) -> Result<P> {
+    let shape = Codec::<P>::shape(&Serde).map_err(codec_error("cannot use the position's type"))?;
+    if shape != *stored {
+        return Err(Error::Incompatible(format!("the position is stored as {stored}, but read as {shape}")));
+    }
+    Serde.decode(bytes).map_err(codec_error("cannot decode the position"))
 }
 
 impl<K: Key + ?Sized> Store<K> {
@@ -207,14 +219,25 @@ impl<K: Key + ?Sized> Store<K> {
         Ok(self.engine.writer().first_timer(timers.id)?.map(|timer| timer.time_ms))
     }
 
+    /// What the store was restored from, or `None` if it began empty.
+    pub fn restored(&self) -> Option<RestoreReport> {
+        self.restored.report
+    }
+
     /// The source position in the checkpoint that the store was opened at, or `None` if it began empty.
+    ///
+    /// After a rescale it fails unless all former subtasks saved the same one; see [`Self::positions`].
     pub fn position<P: Serialize + DeserializeOwned>(&self) -> Result<Option<P>> {
-        let Some(Position { shape: stored, bytes }) = &self.restored_position else { return Ok(None) };
-        let shape = Codec::<P>::shape(&Serde).map_err(codec_error("cannot use the position's type"))?;
-        if shape != *stored {
-            return Err(Error::Incompatible(format!("the position is stored as {stored}, but read as {shape}")));
+        let Restored { positions, own_position, .. } = &self.restored;
+        if own_position.is_none() && positions.iter().any(|other| other.bytes != positions[0].bytes) {
+            return Err(Error::Invalid("the former subtasks saved different positions; use `positions`".to_owned()));
         }
-        Serde.decode(bytes).map(Some).map_err(codec_error("cannot decode the position"))
+        positions.get(own_position.unwrap_or(0)).map(decode_position).transpose()
+    }
+
+    /// The positions that all of the operator's subtasks saved in that checkpoint.
+    pub fn positions<P: Serialize + DeserializeOwned>(&self) -> Result<Vec<P>> {
+        self.restored.positions.iter().map(decode_position).collect()
     }
 
     /// Whether the checkpoint interval has passed and no checkpoint is running. It is cheap enough for every event.
@@ -228,6 +251,33 @@ impl<K: Key + ?Sized> Store<K> {
     /// It returns at once, unless eight checkpoints are running already. If an earlier checkpoint has failed and
     /// nobody waited for it, this returns that error and starts nothing; the next call starts one again.
     pub fn checkpoint<P: Serialize + DeserializeOwned + 'static>(&mut self, position: &P) -> Result<Checkpoint> {
+        self.start(Purpose::Checkpoint, position)
+    }
+
+    /// Starts a checkpoint that is then copied to `target` as a savepoint. Later checkpoints queue behind the copy.
+    pub fn savepoint<P: Serialize + DeserializeOwned + 'static>(
+        &mut self,
+        position: &P,
+        target: impl Into<Location>,
+    ) -> Result<Checkpoint> {
+        self.start(Purpose::Savepoint(target.into().or_on(&self.checkpoint_fs)), position)
+    }
+
+    /// Starts this store's part of checkpoint `id`, in a store that has [joined](Builder::join) a coordinator. It
+    /// returns and reports failures as [`Self::checkpoint`] does.
+    pub fn prepare<P: Serialize + DeserializeOwned + 'static>(
+        &mut self,
+        id: CheckpointId,
+        position: &P,
+    ) -> Result<Preparation> {
+        self.start(Purpose::Prepare(id), position).map(Checkpoint::into_preparation)
+    }
+
+    fn start<P: Serialize + DeserializeOwned + 'static>(
+        &mut self,
+        purpose: Purpose,
+        position: &P,
+    ) -> Result<Checkpoint> {
         let started = monotonic_now();
         let shape = match &self.position_shape {
             Some((traced, shape)) if *traced == TypeId::of::<P>() => shape,
@@ -238,9 +288,9 @@ impl<K: Key + ?Sized> Store<K> {
         };
         let mut bytes = Vec::new();
         Serde.encode(position, &mut bytes).map_err(codec_error("cannot encode the position"))?;
-        let (max_parallelism, position) = (self.max_parallelism, Position { shape: shape.clone(), bytes });
-        let contents = Contents { max_parallelism, position, operator_states: self.operator.share() };
-        self.checkpointer.start(&mut self.engine, contents, started)
+        let contents =
+            Contents { position: Position { shape: shape.clone(), bytes }, operator_states: self.operator.share() };
+        self.checkpointer.start(&mut self.engine, purpose, contents, started)
     }
 
     /// Flushes, then waits for the compactions that are due. For benchmarks, and before measuring the disk.

@@ -6,7 +6,7 @@ use super::Step;
 use super::planner::Payer;
 use crate::engine::catalog::{Catalog, StateIndex};
 use crate::engine::files::{Slice, Version, span_holding};
-use crate::sst::{Horizon, Span, StateMeta, Table};
+use crate::sst::{FOREIGN_SHARE_MIN, Horizon, Span, StateMeta, Table};
 
 /// A slice is worth rewriting from this dead share on, if that much of the whole store is dead too. A rewrite then
 /// costs at most three bytes for each that it frees. Below it, waiting often lets a whole file go for nothing.
@@ -90,7 +90,8 @@ impl<'a> Survey<'a> {
                 let dead_share = 1.0 - live_bytes / table.data_bytes() as f64;
                 total_bytes += slice.bytes as f64;
                 dead_bytes += slice.bytes as f64 * dead_share;
-                let foreign = |owned| 1.0 - table.bytes_in(owned) as f64 / table.data_bytes() as f64 >= DEAD_SHARE_MIN;
+                let foreign =
+                    |owned| 1.0 - table.bytes_in(owned) as f64 / table.data_bytes() as f64 >= FOREIGN_SHARE_MIN;
                 urgent |= owned.is_some_and(foreign);
                 if urgent || lifeless || dead_share >= DEAD_SHARE_MIN {
                     let expired_entries = expired_sum * slice.share();

@@ -103,14 +103,16 @@ impl WorkDir {
         fs::remove_if_present(&*self.fs, &self.path_of(id))
     }
 
-    /// Reads a working file through [`Self::copy`].
+    /// Passes the bytes of a working file to `sink`, and fails unless they have its length and digest.
     pub(in crate::engine) fn read(&self, file: FileInfo, sink: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let path = self.path_of(file.id);
-        self.copy(file, &path, self.fs.open(&path).during("open", &path)?, sink)
+        let (path, mut check, mut sink) = (self.path_of(file.id), FileCheck::new(file), sink);
+        let source = self.fs.open(&path).during("open", &path)?;
+        self.pump(file, &path, source, |bytes| check.update(bytes, &path).and_then(|()| sink(bytes)))?;
+        check.finish(&path)
     }
 
-    /// Passes the bytes of `file` from `source` to `sink`, and fails unless they have its length and digest.
-    pub(in crate::engine) fn copy(
+    /// Passes all of `source`, which should be `file`, to `sink`.
+    pub(in crate::engine) fn pump(
         &self,
         file: FileInfo,
         origin: &Path,
@@ -118,24 +120,44 @@ impl WorkDir {
         mut sink: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         let lease = self.budget.lease((self.buffer_bytes() as u64).min(file.bytes.saturating_add(1)) as usize);
-        let (mut buffer, mut digest, mut copied) = (vec![0; lease.bytes()], Xxh3Default::new(), 0);
+        let mut buffer = vec![0; lease.bytes()];
         loop {
-            let len = match source.read(&mut buffer) {
-                Ok(0) => break,
-                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                len => len.during("read", origin)?,
-            };
-            copied += len as u64;
-            if copied > file.bytes {
-                return Err(Error::corrupt(origin, file.bytes as usize, "the file is longer than its manifest says"));
+            match source.read(&mut buffer) {
+                Ok(0) => return Ok(()),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                len => sink(&buffer[..len.during("read", origin)?])?,
             }
-            digest.update(&buffer[..len]);
-            sink(&buffer[..len])?;
         }
-        if copied < file.bytes {
-            return Err(Error::corrupt(origin, copied as usize, "the file is shorter than its manifest says"));
+    }
+}
+
+/// Compares bytes that pass by with the length and digest in a manifest.
+pub(in crate::engine) struct FileCheck {
+    pub(in crate::engine) file: FileInfo,
+    pub(in crate::engine) seen_bytes: u64,
+    /// `None` once some have been skipped.
+    pub(in crate::engine) digest: Option<Xxh3Default>,
+}
+
+impl FileCheck {
+    pub(in crate::engine) fn new(file: FileInfo) -> Self {
+        Self { file, seen_bytes: 0, digest: Some(Xxh3Default::new()) }
+    }
+
+    pub(in crate::engine) fn update(&mut self, bytes: &[u8], origin: &Path) -> Result<()> {
+        self.seen_bytes = self.seen_bytes.saturating_add(bytes.len() as u64);
+        if self.seen_bytes > self.file.bytes {
+            return Err(Error::corrupt(origin, self.file.bytes as usize, "the file is longer than its manifest says"));
         }
-        if digest.digest128() != file.digest {
+        self.digest.iter_mut().for_each(|digest| digest.update(bytes));
+        Ok(())
+    }
+
+    pub(in crate::engine) fn finish(&self, origin: &Path) -> Result<()> {
+        if self.seen_bytes < self.file.bytes {
+            return Err(Error::corrupt(origin, self.seen_bytes as usize, "the file is shorter than its manifest says"));
+        }
+        if self.digest.as_ref().is_some_and(|digest| digest.digest128() != self.file.digest) {
             return Err(Error::corrupt(origin, 0, "the file's digest is not the one in its manifest"));
         }
         Ok(())
@@ -146,18 +168,26 @@ impl WorkDir {
 pub(in crate::engine) struct LocalFile {
     pub(in crate::engine) table: Table,
     pub(in crate::engine) info: FileInfo,
+    /// If not, it has holes where the key groups of other stores were.
+    pub(in crate::engine) is_whole: bool,
     dir: Arc<WorkDir>,
     _metadata: Lease,
 }
 
 impl LocalFile {
-    pub(in crate::engine) fn open(dir: &Arc<WorkDir>, info: FileInfo) -> Result<Arc<Self>> {
+    pub(in crate::engine) fn open(dir: &Arc<WorkDir>, info: FileInfo, is_whole: bool) -> Result<Arc<Self>> {
         let path = dir.path_of(info.id);
         let table = Table::open(dir.fs.map(&path).during("map", &path)?, path)?;
         if table.id() != info.id {
             return Err(Error::corrupt(table.path(), 0, "the file has another id than its manifest says"));
         }
-        Ok(Arc::new(Self { _metadata: dir.budget.lease(table.memory_bytes()), table, info, dir: dir.clone() }))
+        Ok(Arc::new(Self {
+            _metadata: dir.budget.lease(table.memory_bytes()),
+            table,
+            info,
+            is_whole,
+            dir: dir.clone(),
+        }))
     }
 }
 

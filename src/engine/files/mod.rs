@@ -6,7 +6,7 @@ mod merge;
 mod run_writer;
 mod version;
 
-pub(super) use dir::{LocalFile, WorkDir};
+pub(super) use dir::{FileCheck, LocalFile, WorkDir};
 pub(super) use lookup::Lookup;
 pub(super) use merge::merge_rows;
 pub(super) use run_writer::{RunWriter, Written};

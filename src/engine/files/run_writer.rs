@@ -276,7 +276,8 @@ impl Files<'_> {
         let Some(OpenFile { id, table }) = self.open.take() else { return Ok(()) };
         let states = table.state_ids().into_iter().map(|id| Some(StateIndex(id)));
         let opened = table.finish().map_err(|error| self.failed(id, error));
-        let file = opened.and_then(|info| LocalFile::open(self.dir, info)).inspect_err(|_| _ = self.dir.remove(id))?;
+        let file =
+            opened.and_then(|info| LocalFile::open(self.dir, info, true)).inspect_err(|_| _ = self.dir.remove(id))?;
         let span = file.table.span().and_then(|span| span.intersect(self.span));
         let supersedes_bytes = std::mem::take(&mut tally.supersedes_bytes);
         self.slices.extend(span.and_then(|span| Slice::new(file, span, states, supersedes_bytes)));

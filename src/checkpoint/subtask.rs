@@ -1,0 +1,202 @@
+//! One store's side of a job: it restores its share of a checkpoint, and uploads its part of each new one.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::commit::{Contents, Part, Position, Subtask};
+use super::coordinator::{Source, Ticket};
+use super::folder::Folder;
+use super::location::Location;
+use super::name::{Attempt, COMMITS, CheckpointId, DATA, Epoch, Name};
+use super::object::{self, Object, Stored};
+use super::operator::OperatorState;
+use super::report::{RestoreReport, Tally};
+use super::share::share_out;
+use super::transfer::Transfers;
+use crate::engine::{FileId, FileInfo, Restore, Snapshot};
+use crate::error::{Error, Result};
+use crate::fs::monotonic_now;
+
+/// One store's part of a checkpoint, with its files uploaded. Send it to the [`Coordinator`](super::Coordinator),
+/// through any serde format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Prepared {
+    pub(super) attempt: Attempt,
+    pub(super) part: Part,
+}
+
+impl Prepared {
+    /// The checkpoint that it belongs to.
+    pub fn id(&self) -> CheckpointId {
+        self.attempt.id
+    }
+}
+
+/// What a store starts with, beside its files.
+#[derive(Default)]
+pub(crate) struct Restored {
+    pub(crate) report: Option<RestoreReport>,
+    /// Those of all the operator's former subtasks.
+    pub(crate) positions: Vec<Position>,
+    /// Which of them is this store's own, if it was not rescaled.
+    pub(crate) own_position: Option<usize>,
+    pub(crate) operator_states: Vec<Arc<OperatorState>>,
+}
+
+pub(crate) struct Uploader {
+    folder: Folder,
+    epoch: Epoch,
+    subtask: Subtask,
+    pub(super) transfers: Transfers,
+    /// The files of the last snapshot that are durable in the location, committed or not.
+    uploaded: HashMap<FileId, Stored>,
+}
+
+impl Uploader {
+    /// Gives `restore` this subtask's share of what `ticket` starts from. `savepoint` is where that is, if it is one.
+    pub(crate) fn restore(
+        location: &Location,
+        savepoint: Option<&Location>,
+        ticket: &Ticket,
+        subtask: Subtask,
+        transfers: Transfers,
+        restore: &mut Restore,
+    ) -> Result<(Self, Restored)> {
+        let (started, folder) = (monotonic_now(), location.folder()?);
+        ticket.admit(&subtask)?;
+        folder.check_epoch(ticket.epoch)?;
+        if folder.highest_claim()? != Some(ticket.epoch) {
+            return Err(Error::Invalid(format!("the ticket is not for the location {}", folder.root().display())));
+        }
+        if folder.list(COMMITS)?.iter().any(|name| matches!(name, Name::Record(it) if it.epoch == ticket.epoch)) {
+            return Err(Error::Invalid("the job has checkpointed since this ticket; restart it as a whole".to_owned()));
+        }
+        let mut uploader = Self { folder, epoch: ticket.epoch, subtask, transfers, uploaded: HashMap::new() };
+        let (from, commit) = match ticket.source {
+            Source::Nothing => (None, None),
+            Source::Checkpoint(attempt) => (None, Some(uploader.folder.read(attempt)?)),
+            Source::Savepoint(digest) => {
+                let missing =
+                    || Error::Invalid("the job starts from a savepoint; give each store the same `Start`".to_owned());
+                let from = savepoint.ok_or_else(missing)?.folder()?;
+                let commit = from.newest()?.filter(|commit| commit.digest() == digest).ok_or_else(missing)?;
+                (Some(from), Some(commit))
+            }
+        };
+        let parts =
+            commit.iter().flat_map(|commit| commit.operators()).find(|it| it[0].subtask.uid == uploader.subtask.uid);
+        let Some((parts, id)) = parts.zip(commit.as_ref().map(|commit| commit.attempt.id)) else {
+            restore.adopt(&[])?;
+            return Ok((uploader, Restored::default()));
+        };
+        uploader.check_coverage(parts)?;
+
+        let stored: HashMap<FileId, Stored> =
+            parts.iter().flat_map(|part| &part.stored).map(|it| (it.file, *it)).collect();
+        let missing = restore.adopt(&Vec::from_iter(parts.iter().map(|part| part.manifest.clone())))?;
+        let downloaded = uploader.download(from.as_ref(), id, restore, &missing, &stored)?;
+        if from.is_none() {
+            // A savepoint's files are not ours to rely on, so the first checkpoint uploads its own.
+            uploader.uploaded = stored;
+        }
+        let restored = Restored {
+            report: Some(RestoreReport { id, downloaded, duration: monotonic_now() - started }),
+            positions: parts.iter().map(|part| part.contents.position.clone()).collect(),
+            own_position: parts.iter().position(|part| part.subtask == uploader.subtask),
+            operator_states: share_out(parts, &uploader.subtask)?,
+        };
+        Ok((uploader, restored))
+    }
+
+    fn check_coverage(&self, parts: &[Part]) -> Result<()> {
+        let own = self.subtask.key_groups()?;
+        let covered = parts.iter().filter_map(|part| part.manifest.key_groups().intersect(own));
+        if covered.map(|groups| groups.iter().count()).sum::<usize>() != own.iter().count() {
+            let uid = &self.subtask.uid;
+            return Err(Error::Incompatible(format!("the checkpoint of {uid:?} lacks some of the key groups {own}")));
+        }
+        Ok(())
+    }
+
+    fn download(
+        &self,
+        savepoint: Option<&Folder>,
+        id: CheckpointId,
+        restore: &Restore,
+        files: &[FileInfo],
+        stored: &HashMap<FileId, Stored>,
+    ) -> Result<Tally> {
+        let (groups, budget, bytes) = (self.subtask.key_groups()?, &self.transfers.budget, AtomicU64::new(0));
+        let advance = self.transfers.meter(id, true, files.iter().map(|file| file.bytes).sum());
+        self.transfers.each(files, |file| {
+            let object = Object::open(savepoint.unwrap_or(&self.folder), budget, &stored[&file.id])?;
+            bytes.fetch_add(object.table_bytes().len() as u64, Ordering::Relaxed);
+            // Part of a file cannot be uploaded, which the files of a savepoint have to be.
+            let some_frames = object.frames_for(groups).filter(|_| savepoint.is_none());
+            let mut receiver = restore.receive(*file, &object.path)?;
+            let mut end = 0;
+            for frames in some_frames.map_or(vec![object.all_frames()], Vec::from) {
+                object.read(frames, |offset, part, stored_bytes| {
+                    receiver.skip_to(offset)?;
+                    receiver.write(part)?;
+                    bytes.fetch_add(stored_bytes, Ordering::Relaxed);
+                    advance(offset + part.len() as u64 - std::mem::replace(&mut end, offset + part.len() as u64));
+                    Ok(())
+                })?;
+            }
+            receiver.finish()
+        })?;
+        Ok(Tally { files: files.len(), bytes: bytes.into_inner() })
+    }
+
+    /// Uploads the files that the location lacks. `check` may cancel.
+    ///
+    /// Files that were finished before a failure are reused, so a checkpoint that keeps timing out still converges.
+    pub(super) fn prepare(
+        &mut self,
+        id: CheckpointId,
+        snapshot: &Snapshot,
+        contents: Contents,
+        check: &(dyn Fn() -> Result<()> + Sync),
+    ) -> Result<Prepared> {
+        let (attempt, files) = (Attempt { epoch: self.epoch, id }, snapshot.manifest().files());
+        self.uploaded = files.iter().filter_map(|file| self.uploaded.get(&file.id)).map(|it| (it.file, *it)).collect();
+        let new: Vec<_> = files.iter().copied().filter(|file| !self.uploaded.contains_key(&file.id)).collect();
+        self.folder.check_epoch(self.epoch)?;
+
+        let (finished, meter) =
+            (Mutex::new(Vec::new()), self.transfers.meter(id, false, new.iter().map(|it| it.bytes).sum()));
+        let advance = |bytes| check().map(|()| meter(bytes));
+        let discard = |file: FileId| _ = self.folder.remove([Name::Data(attempt, self.subtask.index, file)]);
+        let outcome = self.transfers.each(&new, |file| {
+            let stored = object::upload(
+                &self.folder,
+                &self.transfers.budget,
+                (attempt, self.subtask.index),
+                snapshot,
+                *file,
+                &advance,
+            );
+            stored.map(|stored| finished.lock().push(stored)).inspect_err(|_| discard(file.id))
+        });
+        let finished = finished.into_inner();
+        // Synced before the record, or a power cut could leave a checkpoint without its files. A failed sync cannot
+        // be retried, so the next attempt writes them afresh.
+        let synced = if finished.is_empty() { Ok(()) } else { self.folder.0.sync(DATA) };
+        match synced {
+            Ok(()) => self.uploaded.extend(finished.into_iter().map(|stored| (stored.file, stored))),
+            Err(_) => finished.iter().for_each(|stored| discard(stored.file)),
+        }
+        outcome.and(synced)?;
+
+        let stored = files.iter().map(|file| self.uploaded[&file.id]).collect();
+        Ok(Prepared {
+            attempt,
+            part: Part { subtask: self.subtask.clone(), contents, manifest: snapshot.manifest().clone(), stored },
+        })
+    }
+}
