@@ -6,6 +6,7 @@
 use std::fmt;
 
 use anyhow::Result;
+use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_distr::Zipf;
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -55,6 +56,13 @@ impl Data {
         (0..count).map(|_| self.random.random_range(0..bound)).collect()
     }
 
+    /// Every index below `count` once, in no order.
+    pub fn shuffled(&mut self, count: u32) -> Vec<u32> {
+        let mut indexes: Vec<_> = (0..count).collect();
+        indexes.shuffle(&mut self.random);
+        indexes
+    }
+
     /// `count` indexes below `bound`, Zipf-distributed. How hot an index is has nothing to do with its age.
     pub fn zipf(&mut self, count: u32, bound: u32, exponent: f64) -> Result<Vec<u32>> {
         // Multiplying by a prime above any bound permutes the indexes.
@@ -86,6 +94,12 @@ impl Checksum {
             // Adding one keeps zeros from passing unnoticed.
             self.0 = (self.0.rotate_left(23) ^ u64::from_le_bytes(*word)).wrapping_mul(GOLDEN).wrapping_add(1);
         }
+    }
+
+    /// Adds another digest. The order of consecutive calls does not matter.
+    #[inline]
+    pub fn add_unordered(&mut self, other: Self) {
+        self.0 = self.0.wrapping_add(scatter(other.0));
     }
 }
 

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use crate::args::Args;
 use crate::data::Data;
-use crate::engine::{Engine, Setup};
+use crate::engine::{Engine, Setup, States};
 use crate::measurement::{Measurement, Run};
 use crate::system;
 use crate::workloads::{Needs, Workload};
@@ -21,8 +21,8 @@ struct Store<E> {
 struct Driver<'a, E> {
     directory: &'a Path,
     args: &'a Args,
-    /// The open store, if it holds every key's value. No other store outlives its workload.
-    loaded: Option<Store<E>>,
+    /// The store that the last workload left, and the workload that filled it.
+    loaded: Option<(Workload, Store<E>)>,
 }
 
 pub fn run<E: Engine>(name: &str, directory: &Path, args: &Args) -> Result<Run> {
@@ -38,30 +38,29 @@ pub fn run<E: Engine>(name: &str, directory: &Path, args: &Args) -> Result<Run> 
 
 impl<E: Engine> Driver<'_, E> {
     fn measure(&mut self, workload: Workload) -> Result<Measurement> {
-        let mut store = match workload.needs() {
-            Needs::EmptyStore => self.open()?,
-            Needs::LoadedStore => {
-                if self.loaded.is_none() {
-                    self.measure(Workload::Insert).context("loading the keys")?;
+        let data = || Data::new(self.args.seed, workload as u64);
+        let (loader, mut store) = match workload.needs(self.args.keys) {
+            Needs::EmptyStore(states) => (workload, self.open(states)?),
+            Needs::StoreLoadedBy(loader) => {
+                if self.loaded.as_ref().is_none_or(|(last, _)| *last != loader) {
+                    self.measure(loader).context("loading the keys")?;
                 }
-                self.loaded.take().expect("insert leaves a loaded store")
+                self.loaded.take().expect("every workload leaves its store")
             }
         };
+        workload.prepare(&mut store.engine, data(), self.args.keys)?;
         // Neither what came before nor the deletion of its files may be charged to this workload.
         system::write_back(self.directory)?;
-        let data = Data::new(self.args.seed, workload as u64);
-        let (cost, checksum) = workload.run(&mut store.engine, data, self.args.keys)?;
-        if workload == Workload::Insert || workload.needs() == Needs::LoadedStore {
-            self.loaded = Some(store);
-        }
+        let (cost, checksum) = workload.run(&mut store.engine, data(), self.args.keys)?;
+        self.loaded = Some((loader, store));
         Ok(Measurement { workload, cost, checksum })
     }
 
-    fn open(&mut self) -> Result<Store<E>> {
+    fn open(&mut self, states: States) -> Result<Store<E>> {
         // Two open stores would hold two memory budgets.
         self.loaded = None;
         let directory = TempDir::new_in(self.directory)?;
-        let setup = Setup::create(directory.path(), (self.args.memory as usize) << 20)?;
+        let setup = Setup::create(directory.path(), (self.args.memory as usize) << 20, states)?;
         Ok(Store { engine: E::open(&setup).context("opening the store")?, _directory: directory })
     }
 }

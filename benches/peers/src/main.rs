@@ -12,6 +12,7 @@ mod engine;
 mod engines;
 mod measurement;
 mod report;
+mod sessions;
 mod system;
 mod uploader;
 mod workloads;

@@ -100,11 +100,12 @@ impl Destination {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::States;
 
     #[test]
     fn copies_new_files_once_and_deletes_obsolete_ones() -> Result<()> {
         let root = tempfile::tempdir()?;
-        let setup = Setup::create(root.path(), 0)?;
+        let setup = Setup::create(root.path(), 0, States::Values)?;
         let mut uploader = Uploader::new(&setup, |path| !path.ends_with("manifest"));
         for (content, names) in [("first", ["a", "b", "manifest"]), ("second", ["b", "c", "manifest"])] {
             uploader.submit(|staged| {

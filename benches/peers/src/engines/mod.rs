@@ -1,16 +1,14 @@
 //! The stores under test. To add one, implement [`Engine`] in a module here and list it in [`ENGINES`].
 
-mod fjall;
 mod hashmap;
-mod layout;
-mod lmdb;
-mod rocksdb;
+mod ordered;
 mod siltstone;
 
 use std::path::Path;
 
 use anyhow::Result;
 
+use self::ordered::{Fjall, Lmdb, Ordered, RocksDb};
 use crate::args::Args;
 use crate::driver;
 use crate::engine::Engine;
@@ -22,10 +20,10 @@ pub const BASELINE: &str = "rocksdb-tuned";
 /// In running order.
 pub const ENGINES: &[Entry] = &[
     Entry::of::<siltstone::Siltstone>("siltstone"),
-    Entry::of::<rocksdb::RocksDb<false>>("rocksdb"),
-    Entry::of::<rocksdb::RocksDb<true>>(BASELINE),
-    Entry::of::<fjall::Fjall>("fjall"),
-    Entry::of::<lmdb::Lmdb>("lmdb"),
+    Entry::of::<Ordered<RocksDb<false>>>("rocksdb"),
+    Entry::of::<Ordered<RocksDb<true>>>(BASELINE),
+    Entry::of::<Ordered<Fjall>>("fjall"),
+    Entry::of::<Ordered<Lmdb>>("lmdb"),
     Entry::of::<hashmap::HashMaps>("hashmap"),
 ];
 

@@ -1,23 +1,75 @@
 //! Siltstone through its typed API, with default settings and the default codec.
 
-use anyhow::Result;
-use siltstone::{Budget, Checkpoint, ListHandle, ListState, Store, ValueHandle, ValueState};
+use std::time::Duration;
 
-use crate::engine::{Element, Engine, Key, Setup, Value, Window};
+use anyhow::Result;
+use siltstone::{
+    Budget, Checkpoint, Keyed, ListHandle, ListState, ManualClock, MapHandle, MapState, Store, TimerHandle, TimerState,
+    Ttl, ValueHandle, ValueState,
+};
+
+use crate::engine::{Element, Engine, Key, MapKey, Setup, Side, Value, Window};
+use crate::sessions::{Session, place};
 
 pub struct Siltstone {
     store: Store<Key>,
     values: ValueHandle<Value>,
     windows: ListHandle<Element, Window>,
+    maps: [MapHandle<MapKey, Element>; 2],
+    timers: TimerHandle,
+    sessions: ValueHandle<Vec<Session>>,
+    /// The store follows it only if values expire.
+    clock: ManualClock,
     last: Option<Checkpoint>,
+}
+
+#[inline]
+fn scan(key: &mut Keyed<'_>, map: MapHandle<MapKey, Element>, mut visit: impl FnMut(MapKey, &Element)) -> Result<()> {
+    for entry in key.state(map).iter() {
+        let (map_key, element) = entry?;
+        visit(map_key, &element);
+    }
+    Ok(())
+}
+
+#[inline]
+fn drain(
+    key: &mut Keyed<'_>,
+    lists: ListHandle<Element, Window>,
+    window: Window,
+    mut visit: impl FnMut(&Element),
+) -> Result<()> {
+    let mut list = key.state_in(lists, &window);
+    for element in list.iter()? {
+        visit(&element?);
+    }
+    Ok(list.clear()?)
 }
 
 impl Engine for Siltstone {
     fn open(setup: &Setup) -> Result<Self> {
         let budget = Budget::new(setup.memory_bytes);
-        let mut store = Store::builder(&setup.work).checkpoints(&setup.checkpoints).budget(&budget).open()?;
-        let (values, windows) = (store.register(ValueState::new("values"))?, store.register(ListState::new("windows"))?);
-        Ok(Self { values, windows, store, last: None })
+        let mut builder = Store::builder(&setup.work).checkpoints(&setup.checkpoints).budget(&budget);
+        let (mut values, clock) = (ValueState::new("values"), ManualClock::new(0));
+        if let Some(ttl_ms) = setup.states.ttl_ms() {
+            builder = builder.clock(clock.clone());
+            values = values.ttl(Ttl::after_write(Duration::from_millis(ttl_ms.into())));
+        }
+        let mut store = builder.open()?;
+        Ok(Self {
+            values: store.register(values)?,
+            windows: store.register(ListState::new("windows"))?,
+            maps: [store.register(MapState::new("left"))?, store.register(MapState::new("right"))?],
+            timers: store.register(TimerState::event_time("timers"))?,
+            sessions: store.register(ValueState::new("sessions"))?,
+            store,
+            clock,
+            last: None,
+        })
+    }
+
+    fn set_time(&mut self, now_ms: i64) {
+        self.clock.set(now_ms);
     }
 
     fn put(&mut self, key: &Key, value: &Value) -> Result<()> {
@@ -37,13 +89,78 @@ impl Engine for Siltstone {
         Ok(self.store.key(key).state_in(self.windows, &window).add(element)?)
     }
 
-    fn drain(&mut self, key: &Key, window: Window, mut visit: impl FnMut(&Element)) -> Result<()> {
-        let mut key = self.store.key(key);
-        let mut list = key.state_in(self.windows, &window);
-        for element in list.iter()? {
+    fn drain(&mut self, key: &Key, window: Window, visit: impl FnMut(&Element)) -> Result<()> {
+        drain(&mut self.store.key(key), self.windows, window, visit)
+    }
+
+    fn read_list(&mut self, key: &Key, window: Window, mut visit: impl FnMut(&Element)) -> Result<()> {
+        for element in self.store.key(key).state_in(self.windows, &window).iter()? {
             visit(&element?);
         }
-        Ok(list.clear()?)
+        Ok(())
+    }
+
+    fn map_put(&mut self, side: Side, key: &Key, map_key: MapKey, element: &Element) -> Result<()> {
+        Ok(self.store.key(key).state(self.maps[side as usize]).put(&map_key, element)?)
+    }
+
+    fn map_get(&mut self, side: Side, key: &Key, map_key: MapKey) -> Result<Option<Element>> {
+        Ok(self.store.key(key).state(self.maps[side as usize]).get(&map_key)?)
+    }
+
+    fn map_scan(&mut self, side: Side, key: &Key, visit: impl FnMut(MapKey, &Element)) -> Result<()> {
+        scan(&mut self.store.key(key), self.maps[side as usize], visit)
+    }
+
+    fn join(
+        &mut self,
+        side: Side,
+        key: &Key,
+        map_key: MapKey,
+        element: &Element,
+        visit: impl FnMut(MapKey, &Element),
+    ) -> Result<()> {
+        let mut key = self.store.key(key);
+        key.state(self.maps[side as usize]).put(&map_key, element)?;
+        scan(&mut key, self.maps[side.other() as usize], visit)
+    }
+
+    fn set_timer(&mut self, key: &Key, time_ms: i64) -> Result<()> {
+        Ok(self.store.key(key).state(self.timers).set(time_ms)?)
+    }
+
+    fn cancel_timer(&mut self, key: &Key, time_ms: i64) -> Result<()> {
+        Ok(self.store.key(key).state(self.timers).cancel(time_ms)?)
+    }
+
+    fn fire_timers(&mut self, watermark_ms: i64, mut visit: impl FnMut(i64, &Key)) -> Result<()> {
+        self.store.advance_watermark(watermark_ms)?;
+        while let Some(timer) = self.store.fire(self.timers)? {
+            visit(timer.time_ms, &timer.key);
+        }
+        Ok(())
+    }
+
+    fn add_to_session(&mut self, key: &Key, event: Session, element: &Element) -> Result<()> {
+        let mut key = self.store.key(key);
+        let mut sessions = key.state(self.sessions).get()?.unwrap_or_default();
+        let placement = place(&mut sessions, event);
+        if placement.changed {
+            key.state(self.sessions).set(&sessions)?;
+        }
+        if let Some(absorbed) = placement.absorbed {
+            key.merge_namespaces(self.windows, &placement.target, [absorbed])?;
+        }
+        Ok(key.state_in(self.windows, &placement.target).add(element)?)
+    }
+
+    fn drain_sessions(&mut self, key: &Key, mut visit: impl FnMut(&Session, &Element)) -> Result<()> {
+        let mut key = self.store.key(key);
+        let Some(sessions) = key.state(self.sessions).get()? else { return Ok(()) };
+        for session in &sessions {
+            drain(&mut key, self.windows, session.window, |element| visit(session, element))?;
+        }
+        Ok(key.state(self.sessions).clear()?)
     }
 
     fn checkpoint(&mut self) -> Result<()> {

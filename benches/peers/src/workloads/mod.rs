@@ -1,6 +1,12 @@
 //! The workloads. Each returns its cost and a checksum of all that it read, in and after the timed part.
 
 mod cadence;
+mod join;
+mod lists;
+mod maps;
+mod session;
+mod timers;
+mod ttl;
 mod values;
 mod window;
 
@@ -12,8 +18,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::cadence::OPERATIONS_PER_CHECKPOINT;
 use crate::data::{Checksum, Data};
-use crate::engine::Engine;
+use crate::engine::{Engine, States};
 use crate::measurement::Cost;
+
+/// The elements of a list, the entries of a map, and on average the events of a key.
+const ITEMS_PER_KEY: u32 = 10;
 
 /// In running order.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
@@ -30,21 +39,46 @@ pub enum Workload {
     RmwZipf,
     /// Append to the lists of a window, then read and clear each
     Window,
+    /// Append to lists, in scattered order
+    ListAppend,
+    /// Read whole lists chosen uniformly
+    ListRead,
+    /// Put entries in maps, in scattered order
+    MapPut,
+    /// Read map entries chosen uniformly
+    MapGet,
+    /// Read whole maps chosen uniformly
+    MapScan,
+    /// Set, cancel and fire timers
+    Timers,
+    /// Read, change and write keys that expire
+    TtlRmw,
+    /// Add events to session windows that merge, then read and clear each
+    Session,
+    /// Join two streams on ever-increasing keys
+    Join,
 }
 
 /// What a workload starts from.
-#[derive(PartialEq, Eq)]
 pub enum Needs {
-    EmptyStore,
-    /// One that has been through [`Workload::Insert`].
-    LoadedStore,
+    EmptyStore(States),
+    /// One that has been through that workload.
+    StoreLoadedBy(Workload),
 }
 
 impl Workload {
-    pub fn needs(self) -> Needs {
+    pub fn needs(self, count: u32) -> Needs {
         match self {
-            Self::Insert | Self::Window => Needs::EmptyStore,
-            Self::Get | Self::Miss | Self::Rmw | Self::RmwZipf => Needs::LoadedStore,
+            Self::Insert => Needs::EmptyStore(States::Values),
+            Self::Get | Self::Miss | Self::Rmw | Self::RmwZipf => Needs::StoreLoadedBy(Self::Insert),
+            Self::Window | Self::ListAppend => Needs::EmptyStore(States::Lists),
+            Self::ListRead => Needs::StoreLoadedBy(Self::ListAppend),
+            Self::MapPut => Needs::EmptyStore(States::Map),
+            Self::MapGet | Self::MapScan => Needs::StoreLoadedBy(Self::MapPut),
+            Self::Timers => Needs::EmptyStore(States::Timers),
+            Self::TtlRmw => Needs::EmptyStore(ttl::states(count)),
+            Self::Session => Needs::EmptyStore(States::Sessions),
+            Self::Join => Needs::EmptyStore(States::Join),
         }
     }
 
@@ -52,7 +86,18 @@ impl Workload {
         "ns/op"
     }
 
-    /// Runs `count` operations, which is also the number of keys in a loaded store.
+    /// Brings the store to the state that `run` starts from, off the clock. Both get the same `data`.
+    pub fn prepare(self, engine: &mut impl Engine, data: Data, count: u32) -> Result<()> {
+        match self {
+            Self::Timers => timers::warm_up(engine, data, count)?,
+            Self::TtlRmw => ttl::load(engine, &data, count)?,
+            _ => return Ok(()),
+        }
+        engine.wait()?;
+        engine.settle()
+    }
+
+    /// Runs `count` operations, which is also the number of values, elements or entries in a loaded store.
     pub fn run(self, engine: &mut impl Engine, mut data: Data, count: u32) -> Result<(Cost, Checksum)> {
         match self {
             Self::Insert => values::insert(engine, &data, count),
@@ -61,6 +106,15 @@ impl Workload {
             Self::Rmw => values::update(engine, &data.uniform(count, count), &data),
             Self::RmwZipf => values::update(engine, &data.zipf(count, count, 0.99)?, &data),
             Self::Window => window::run(engine, data, count),
+            Self::ListAppend => lists::append(engine, data, count),
+            Self::ListRead => lists::read(engine, data, count),
+            Self::MapPut => maps::put(engine, data, count),
+            Self::MapGet => maps::get(engine, data, count),
+            Self::MapScan => maps::scan(engine, data, count),
+            Self::Timers => timers::run(engine, data, count),
+            Self::TtlRmw => ttl::run(engine, data, count),
+            Self::Session => session::run(engine, data, count),
+            Self::Join => join::run(engine, data, count),
         }
     }
 }

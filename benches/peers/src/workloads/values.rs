@@ -71,7 +71,7 @@ fn read(
 
 /// Treats the first eight bytes as a counter.
 #[inline]
-fn incremented(mut value: Value) -> Value {
+pub fn incremented(mut value: Value) -> Value {
     let counter = &mut value.as_chunks_mut().0[0];
     *counter = u64::from_le_bytes(*counter).wrapping_add(1).to_le_bytes();
     value
