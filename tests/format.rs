@@ -126,7 +126,9 @@ fn a_reader_that_follows_the_document_agrees_with_a_model() -> Result<()> {
         for step in 1..=2000 {
             let now_ms = clock.0.fetch_add(1, Ordering::Relaxed) + 1;
             let (state, group) = (rng.usize(..3), [0, 5, 127][rng.usize(..3)]);
-            let (key, namespace) = (&b"abcde"[..rng.usize(..6)], &b"n"[..rng.usize(..2)]);
+            // Keys of up to 16 bytes are hashed differently from longer ones.
+            let key_bytes = [0, 1, 5, 9, 16, 17][rng.usize(..6)];
+            let (key, namespace) = (&b"abcdefghijklmnopq"[..key_bytes], &b"n"[..rng.usize(..2)]);
             let (id, row) = (ids[state], RowKey::new(KeyGroup(group), key, namespace)?);
             let entries = model.entry((state, group, key, namespace)).or_default();
             let value = vec![rng.u8(..); if rng.u16(..300) == 0 { 70_000 } else { rng.usize(..90) }];

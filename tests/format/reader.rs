@@ -91,7 +91,12 @@ impl<'a> Sst<'a> {
     fn open(file: &'a [u8]) -> Self {
         let (front, mut record) = unseal(file, b"SILT.SST");
         let (seed, filter_lines) = (xxh3_64(record.take(16)), record.varint());
-        let state_names = record.sequence(|it| (it.bytes(), [(); 8].map(|()| it.varint())).0);
+        let state_names = record.sequence(|it| {
+            let (name, _kind_and_counts) = (it.bytes(), [(); 6].map(|()| it.varint()));
+            let (stamp_min, stamp_max, quantiles) = (it.signed(), it.signed(), it.sequence(Input::signed));
+            assert!(quantiles.is_sorted() && quantiles.iter().all(|stamp| (stamp_min..=stamp_max).contains(stamp)));
+            name
+        });
         let (mut sections, mut blocks, mut data_bytes) = (Vec::new(), 0, 0);
         for _ in 0..record.varint() {
             let [group, state, count, bytes] = [(); 4].map(|()| record.varint() as usize);
