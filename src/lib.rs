@@ -24,3 +24,11 @@ pub use state::{
     OperatorListState, ReducingHandle, ReducingState, Store, Timer, TimerHandle, TimerState, Ttl, ValueHandle,
     ValueState, key_group, kinds, views,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/state.md")]
+struct StatePage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/ttl.md")]
+struct TtlPage;
