@@ -337,6 +337,11 @@ impl Writer {
         self.shared.fail(Error::Abandoned(Box::new(cause)));
     }
 
+    /// Brings the store's time up to its clock.
+    pub(crate) fn read_clock(&self) {
+        self.shared.time.now_ms();
+    }
+
     /// The name that a state was registered under.
     pub fn state_name(&self, state: StateId) -> Option<&str> {
         self.own_state(state, None).ok().map(|state| &*state.record.name)

@@ -2,7 +2,7 @@
 
 use crate::engine::{Engine, StateId};
 use crate::error::Result;
-use crate::fs::ManualClock;
+use crate::fs::{Clock, ManualClock};
 
 pub(super) struct EventTime {
     pub(super) watermark_ms: i64,
@@ -23,7 +23,12 @@ impl EventTime {
         for (_, timers) in &self.timers {
             time_ms = writer.first_timer(*timers)?.map_or(time_ms, |timer| timer.time_ms.min(time_ms));
         }
+        let starts = clock.now_ms() == i64::MIN;
         clock.advance_to(time_ms);
+        if starts {
+            // Earlier writes count from the engine's first reading, which must not depend on who reads next.
+            writer.read_clock();
+        }
         Ok(())
     }
 }
