@@ -6,7 +6,7 @@ use super::commit::{Commit, Contents};
 use super::location::{Folder, Location};
 use super::name::{Attempt, CheckpointId, Name};
 use super::report::Tally;
-use crate::engine::{FileId, Restore, Snapshot};
+use crate::engine::{FileId, KeyGroups, Restore, Snapshot};
 use crate::error::{Error, Result};
 
 pub(crate) struct Owner {
@@ -47,6 +47,11 @@ impl Owner {
 
     pub(crate) fn newest(&self) -> Option<(CheckpointId, &Contents)> {
         self.newest.as_ref().map(|commit| (commit.attempt.id, &commit.contents))
+    }
+
+    /// The key groups that the newest checkpoint holds.
+    pub(crate) fn key_groups(&self) -> Option<KeyGroups> {
+        self.newest.as_ref().map(|commit| commit.manifest.key_groups())
     }
 
     /// The attempt that uploaded each file of the newest checkpoint.

@@ -147,7 +147,7 @@ impl<K: Key + ?Sized> Builder<K> {
             tuning,
         })?;
         let owner = Owner::claim(location, self.retain)?;
-        check_resumable(&owner, &*fs, &resumes, max_parallelism)?;
+        check_resumable(&owner, &*fs, &resumes, max_parallelism, key_groups)?;
         owner.restore(&mut restore)?;
 
         let contents = owner.newest().map(|(_, contents)| contents.clone());
@@ -177,13 +177,19 @@ impl<K: Key + ?Sized> Builder<K> {
     }
 }
 
-fn check_resumable(owner: &Owner, fs: &dyn Fs, resumes: &Path, max_parallelism: u16) -> Result<()> {
+fn check_resumable(owner: &Owner, fs: &dyn Fs, resumes: &Path, max_parallelism: u16, groups: KeyGroups) -> Result<()> {
     let (location, dir) = (owner.location().root().display(), resumes.parent().unwrap_or(resumes));
     match owner.newest() {
         Some((id, contents)) if contents.max_parallelism != max_parallelism => Err(Error::Incompatible(format!(
             "checkpoint {id} in {location} has a maximum parallelism of {}, not {max_parallelism}",
             contents.max_parallelism
         ))),
+        // More groups would look empty. With fewer, the next checkpoint would delete the state of the others.
+        Some((id, _)) if let Some(stored) = owner.key_groups().filter(|stored| *stored != groups) => {
+            Err(Error::Incompatible(format!(
+                "checkpoint {id} in {location} holds key groups {stored}, but this subtask owns {groups}"
+            )))
+        }
         None if fs.list(dir).during("list", dir)?.iter().any(|name| name == RESUMES_NAME) => {
             Err(Error::Incompatible(format!(
                 "{location} holds no checkpoint, but the store in {} has completed one; check the location, or remove \
