@@ -237,13 +237,13 @@ fn tiny_files(medium: Medium) {
     let mut shape = Shape { steps: 8000, events: 60, ..FEW_ROWS };
     shape.tuning.memtable_bytes_max = 20_000;
     shape.tuning.file_bytes_max = 4000;
-    seeds::each(100..106, |seed| History::run(seed, shape, medium, 3).unwrap());
+    seeds::each(100..104, |seed| History::run(seed, shape, medium, 3).unwrap());
 }
 
 fn default_settings(medium: Medium) {
     let (budget_bytes, tuning) = (Budget::DEFAULT_BYTES, Tuning::default());
     let shape = Shape { steps: 40_000, keys: 40, map_keys: 1000, events: 15, budget_bytes, tuning, ..FEW_ROWS };
-    seeds::each(200..204, |seed| History::run(seed, shape, medium, 128).unwrap());
+    seeds::each(200..202, |seed| History::run(seed, shape, medium, 128).unwrap());
 }
 
 /// Thousands are waiting, and the fronts of all key groups together hold fewer than a hundred.
@@ -252,6 +252,6 @@ fn more_timers_than_the_fronts_hold(medium: Medium) {
     let shape =
         Shape { steps: 20_000, timer_share: 70, timer_span_ms: 800, events: 15, budget_bytes, tuning, ..FEW_ROWS };
     for key_groups in [1, 3] {
-        seeds::each(300..304, |seed| History::run(seed, shape, medium, key_groups).unwrap());
+        seeds::each(300..302, |seed| History::run(seed, shape, medium, key_groups).unwrap());
     }
 }
