@@ -1,4 +1,4 @@
-//! Small primitives that lookups are built on.
+//! Small primitives close to the processor.
 #![allow(unsafe_code)]
 
 /// Starts loading the cache line of `bytes[at]`, so that independent misses overlap. `at` may be out of bounds.
@@ -16,6 +16,17 @@ pub(crate) fn prefetch(bytes: &[u8], at: usize) {
         std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
     let _ = address;
+}
+
+/// Marks the calling thread as background work. It gets its usual share of time, but waking it no longer preempts the
+/// thread that woke it, which would turn the start of a checkpoint into a pause of milliseconds.
+pub(crate) fn yield_to_wakers() {
+    // SAFETY: the parameters are plain integers that outlive the call, and 0 is the calling thread. A refusal leaves
+    // the thread as it was.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+    }
 }
 
 /// Up to 16 bytes as a zero-padded little-endian number.

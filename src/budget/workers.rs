@@ -8,6 +8,7 @@ use std::{mem, thread};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::cpu::yield_to_wakers;
 use crate::error::{Error, Result};
 use crate::fs::monotonic_now;
 
@@ -98,7 +99,11 @@ impl Workers {
 
     fn spawn(&self, name: &str, body: impl FnOnce(&Pool) + Send + 'static) {
         let pool = self.0.clone();
-        thread::Builder::new().name(name.into()).spawn(move || body(&pool)).expect("cannot start a background thread");
+        let run = move || {
+            yield_to_wakers();
+            body(&pool);
+        };
+        thread::Builder::new().name(name.into()).spawn(run).expect("cannot start a background thread");
     }
 
     /// Lets background work advance, for a caller that has nothing in particular to wait on.

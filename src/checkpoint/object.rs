@@ -75,8 +75,8 @@ impl Packer {
         if self.skipped > 0 {
             self.skipped -= 1;
         } else {
-            // A frame must shrink by a sixteenth to be worth decompressing. If it does not fit, this fails.
-            let room = &mut self.packed[..part.len() - part.len().div_ceil(16)];
+            // A frame must shrink by an eighth to be worth decompressing. If it does not fit, this fails.
+            let room = &mut self.packed[..part.len() - part.len().div_ceil(8)];
             match self.compressor.compress_to_buffer(part, room) {
                 Ok(len) => stored = &self.packed[..len],
                 Err(_) => self.skipped = FRAMES_SKIPPED,

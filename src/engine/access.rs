@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::catalog::{Catalog, State, StateId, StateIndex};
 use super::files::RunWriter;
 use super::key::{Item, KEY_BYTES_MAX, RowKey, VALUE_BYTES_MAX, check_len};
-use super::layer::{Layer, Layers, MapKey, MapMerge, take_own};
+use super::layer::{Layer, MapMerge, take_own};
 use super::list::ListCursor;
 use super::memory::{CACHED_BYTES_MAX, Cached, Change};
 use super::sources::combine;
@@ -67,9 +67,9 @@ impl Writer {
     }
 
     #[inline(always)]
-    fn look_up(&mut self, state: StateIndex, key: &RowKey<'_>) -> Cached {
+    fn look_up(&mut self, state: StateIndex, key: &RowKey<'_>, kind: RowKind) -> Cached {
         self.pending.before_read(&mut self.cache, &mut self.sources.active, state, key);
-        self.cache.look_up(state, key)
+        self.cache.look_up(state, key, kind)
     }
 
     /// Checks a write, and stamps its entry.
@@ -149,22 +149,13 @@ impl Writer {
         Ok(cached)
     }
 
-    /// The layers of a list or a map.
-    #[inline]
-    fn layers(&mut self, id: StateIndex, key: &RowKey<'_>, from: &[u8]) -> Result<Layers<'_>> {
-        let mut cached = self.look_up(id, key);
-        if let Cached::Unknown { .. } = cached {
-            cached = self.load(id, key, cached)?;
+    /// Looks up a list or a map that is about to be read in order.
+    #[inline(always)]
+    fn look_up_whole(&mut self, state: StateIndex, key: &RowKey<'_>, kind: RowKind) -> Result<Cached> {
+        match self.look_up(state, key, kind) {
+            unknown @ Cached::Unknown { .. } => self.load(state, key, unknown),
+            cached => Ok(cached),
         }
-        let mut layers = Layers::new();
-        match cached {
-            Cached::Empty => {}
-            Cached::Known(address) => layers.push(self.cache.layer(address, from)),
-            Cached::Unknown { link, .. } => {
-                layers = self.sources.layers(registered(&self.catalog, id), key, link, from)?
-            }
-        }
-        Ok(layers)
     }
 }
 
@@ -175,12 +166,51 @@ fn live<'a>(entry: Option<Entry<'a>>, horizon: Horizon) -> Option<Item<'a>> {
     Some(Item { bytes, stamp_ms: horizon.stamp(stamp_ms) })
 }
 
+/// Visits the live entries of a map, and counts the dead ones before the first.
+struct Scan<'a> {
+    horizon: Horizon,
+    dead: usize,
+    first_live: Option<&'a [u8]>,
+}
+
+impl<'a> Scan<'a> {
+    #[inline(always)]
+    fn run<B>(
+        &mut self,
+        mut next: impl FnMut() -> Result<Option<Entry<'a>>>,
+        visit: &mut impl FnMut(&[u8], Item<'_>) -> ControlFlow<B>,
+    ) -> Result<Option<B>> {
+        while let Some(entry) = next()? {
+            let Some(item) = live(Some(entry), self.horizon) else {
+                self.dead += usize::from(self.first_live.is_none());
+                continue;
+            };
+            self.first_live.get_or_insert(entry.map_key());
+            if let ControlFlow::Break(value) = visit(entry.map_key(), item) {
+                return Ok(Some(value));
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline(never)]
+    fn merge<B>(
+        &mut self,
+        layers: &mut [Layer<'a>],
+        from: &[u8],
+        visit: &mut impl FnMut(&[u8], Item<'_>) -> ControlFlow<B>,
+    ) -> Result<Option<B>> {
+        let mut merge = MapMerge::new(layers, from)?;
+        self.run(|| merge.next(), visit)
+    }
+}
+
 impl Writer {
     /// Reads a value.
     #[inline(always)]
     pub fn get(&mut self, state: StateId, key: &RowKey<'_>) -> Result<Option<Item<'_>>> {
         let horizon = self.visible(state, RowKind::Value, key)?;
-        let entry = match self.look_up(state.index, key) {
+        let entry = match self.look_up(state.index, key, RowKind::Value) {
             Cached::Empty => None,
             Cached::Known(address) => {
                 let mut body = self.cache.body(address);
@@ -216,11 +246,7 @@ impl Writer {
     #[inline]
     pub fn read_list(&mut self, state: StateId, key: &RowKey<'_>, cursor: &mut ListCursor) -> Result<()> {
         cursor.reset(self.visible(state, RowKind::List, key)?);
-        let mut cached = self.look_up(state.index, key);
-        if let Cached::Unknown { .. } = cached {
-            cached = self.load(state.index, key, cached)?;
-        }
-        match cached {
+        match self.look_up_whole(state.index, key, RowKind::List)? {
             Cached::Empty => {}
             Cached::Known(address) => cursor.start_with(self.cache.body(address)),
             Cached::Unknown { link, .. } => {
@@ -235,14 +261,14 @@ impl Writer {
     #[inline]
     pub fn map_get(&mut self, state: StateId, key: &RowKey<'_>, map_key: &[u8]) -> Result<Option<Item<'_>>> {
         let horizon = self.visible(state, RowKind::Map, key)?;
-        let mut cached = self.look_up(state.index, key);
+        let mut cached = self.look_up(state.index, key, RowKind::Map);
         // Loading the whole map costs more than one lookup, so it waits for a second visit.
         if let Cached::Unknown { seen: true, .. } = cached {
             cached = self.load(state.index, key, cached)?;
         }
         let entry = match cached {
             Cached::Empty => None,
-            Cached::Known(address) => self.cache.leaf(address, map_key).find(map_key)?,
+            Cached::Known(address) => self.cache.entry(address, map_key),
             Cached::Unknown { link, seen, .. } => {
                 let remember = !seen && self.has_room();
                 let (entry, exists) = self.sources.entry(registered(&self.catalog, state.index), key, link, map_key)?;
@@ -297,29 +323,34 @@ impl Writer {
         mut visit: impl FnMut(&[u8], Item<'_>) -> ControlFlow<B>,
     ) -> Result<Option<B>> {
         let horizon = self.visible(state, RowKind::Map, key)?;
-        let mut layers = self.layers(state.index, key, from)?;
-        let mut merge = MapMerge::new(&mut layers, from)?;
-        let (mut dead, mut first_live, mut result) = (0, None, None);
-        while let Some(entry) = merge.next()? {
-            let Some(item) = live(Some(entry), horizon) else {
-                dead += usize::from(first_live.is_none());
-                continue;
-            };
-            first_live.get_or_insert(entry.map_key());
-            if let ControlFlow::Break(value) = visit(entry.map_key(), item) {
-                result = Some(value);
-                break;
+        let mut scan = Scan { horizon, dead: 0, first_live: None };
+        let cached = self.look_up_whole(state.index, key, RowKind::Map)?;
+        let result = match cached {
+            Cached::Empty => None,
+            Cached::Known(address)
+                if let Some(mut body) = self.cache.small_map(address).filter(|_| from.is_empty()) =>
+            {
+                scan.run(|| Ok((!body.is_empty()).then(|| take_own(&mut body, true))), &mut visit)?
             }
-        }
-        if dead >= DEAD_PREFIX_MAX && from.is_empty() {
-            let first_live = first_live.map(MapKey::from_slice);
-            drop(layers);
-            if self.has_room() {
-                let change = first_live.as_deref().map_or(Change::Clear, Change::RemoveBelow);
-                self.cache.write(&mut self.sources.active, state.index, key, change);
+            Cached::Known(address) => scan.merge(&mut [self.cache.layer(address, from)], from, &mut visit)?,
+            Cached::Unknown { link, .. } => {
+                let mut layers = self.sources.layers(registered(&self.catalog, state.index), key, link, from)?;
+                scan.merge(&mut layers, from, &mut visit)?
             }
+        };
+        if scan.dead >= DEAD_PREFIX_MAX && from.is_empty() {
+            self.hide_below(state.index, key, scan.first_live.map(Vec::from));
         }
         Ok(result)
+    }
+
+    /// Marks the front of a map as dead, or all of it. No answer changes.
+    #[cold]
+    fn hide_below(&mut self, state: StateIndex, key: &RowKey<'_>, first_live: Option<Vec<u8>>) {
+        if self.has_room() {
+            let change = first_live.as_deref().map_or(Change::Clear, Change::RemoveBelow);
+            self.cache.write(&mut self.sources.active, state, key, change);
+        }
     }
 
     /// Whether an item of `state` with this stamp has expired by now. It is for states that do not hide such items.

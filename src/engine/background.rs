@@ -177,6 +177,7 @@ impl Shared {
         self.check_sound()?;
         let mut writer = RunWriter::new(&self.dir, &task.catalog, task.now_ms, &version.runs, self.groups.span());
         if let Some(memtable) = &task.memtable {
+            writer = writer.spread(memtable.bytes());
             let _order = self.budget().lease(memtable.sort_bytes());
             for changed in memtable.sorted() {
                 if let Some(state) = task.catalog.get(changed.state) {

@@ -44,8 +44,8 @@ pub struct Tuning {
     pub block_bytes: usize,
     /// A file ends at this size.
     pub file_bytes_max: usize,
-    /// The least that one step of a compaction reads.
-    pub step_bytes_min: usize,
+    /// What one step of a compaction reads. It is more in a large store, and less while flushes are smaller than this.
+    pub step_bytes: usize,
     /// Runs are merged when the result is this many times the largest of them.
     pub fanout: usize,
 }
@@ -53,7 +53,7 @@ pub struct Tuning {
 impl Tuning {
     /// Sizes so small that nearly every write starts a flush.
     pub const TINY: Self =
-        Self { memtable_bytes_max: 1, block_bytes: 48, file_bytes_max: 600, step_bytes_min: 400, fanout: 3 };
+        Self { memtable_bytes_max: 1, block_bytes: 48, file_bytes_max: 600, step_bytes: 400, fanout: 3 };
 }
 
 impl Default for Tuning {
@@ -62,7 +62,7 @@ impl Default for Tuning {
             memtable_bytes_max: 256 << 20,
             block_bytes: 448,
             file_bytes_max: 64 << 20,
-            step_bytes_min: 3 << 20,
+            step_bytes: 3 << 20,
             fanout: 10,
         }
     }

@@ -2,19 +2,61 @@
 //!
 //! Reads, flushes and compactions all combine versions here. Layers are always listed newest first.
 
+use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::collections::btree_map;
 use std::slice;
 
 use bytes::Bytes;
 use smallvec::SmallVec;
+use zerocopy::{FromBytes, Immutable, KnownLayout};
 
 use crate::error::Result;
 use crate::sst::{Entry, Hides, Piece, PieceCursor};
 
 pub(super) type Layers<'a> = SmallVec<[Layer<'a>; 4]>;
 
-/// A map key that is short enough needs no allocation of its own.
-pub(super) type MapKey = SmallVec<[u8; 24]>;
+/// An owned map key. One that is short enough needs no allocation.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(super) struct MapKey(pub(super) SmallVec<[u8; 24]>);
+
+/// A borrowed map key, for lookups. Both order by [`compare`].
+#[derive(PartialEq, Eq, FromBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(super) struct MapKeyRef([u8]);
+
+impl MapKeyRef {
+    #[inline(always)]
+    pub(super) fn new(bytes: &[u8]) -> &Self {
+        Self::ref_from_bytes(bytes).expect("any bytes are a map key")
+    }
+}
+
+impl Borrow<MapKeyRef> for MapKey {
+    #[inline(always)]
+    fn borrow(&self) -> &MapKeyRef {
+        MapKeyRef::new(&self.0)
+    }
+}
+
+macro_rules! order_by_compare {
+    ($($key:ty),*) => {$(
+        impl Ord for $key {
+            #[inline(always)]
+            fn cmp(&self, other: &Self) -> Ordering {
+                compare(&self.0, &other.0)
+            }
+        }
+
+        impl PartialOrd for $key {
+            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+                Some(self.cmp(other))
+            }
+        }
+    )*};
+}
+
+order_by_compare!(MapKey, MapKeyRef);
 
 /// One version of a row: what it hides in older ones, and its own entries in order.
 pub(super) struct Layer<'a> {
@@ -100,7 +142,7 @@ impl<'a> Layer<'a> {
         while !self.body.is_empty() {
             let Some(entry) = self.next(true)? else { break };
             match compare(entry.map_key(), map_key) {
-                std::cmp::Ordering::Less => {}
+                Ordering::Less => {}
                 order => return Ok(order.is_eq().then_some(entry)),
             }
         }
@@ -126,9 +168,15 @@ pub(super) fn take_own<'a>(body: &mut &'a [u8], keyed: bool) -> Entry<'a> {
     Entry::take(body, keyed).expect("bodies in memory are well formed")
 }
 
+/// Steps over a map entry that this process encoded, and returns its key.
+#[inline(always)]
+pub(super) fn skip_own<'a>(body: &mut &'a [u8]) -> &'a [u8] {
+    Entry::skip_short(body).unwrap_or_else(|| take_own(body, true).map_key())
+}
+
 /// Byte order. Most map keys differ within eight bytes, which spares the call to `memcmp`.
 #[inline(always)]
-pub(super) fn compare(a: &[u8], b: &[u8]) -> std::cmp::Ordering {
+pub(super) fn compare(a: &[u8], b: &[u8]) -> Ordering {
     match (a.split_first_chunk(), b.split_first_chunk()) {
         (Some((x, [])), Some((y, []))) => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
         (Some((x, _)), Some((y, _))) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
@@ -168,10 +216,10 @@ impl<'l, 'a> MapMerge<'l, 'a> {
         for (at, layer) in self.layers.iter_mut().enumerate() {
             let Some(head) = layer.head else { continue };
             match least.map(|(_, least)| compare(head.map_key(), least.map_key())) {
-                None | Some(std::cmp::Ordering::Less) => least = Some((at, head)),
+                None | Some(Ordering::Less) => least = Some((at, head)),
                 // A newer layer has this key, so this entry can never win.
-                Some(std::cmp::Ordering::Equal) => layer.advance()?,
-                Some(std::cmp::Ordering::Greater) => {}
+                Some(Ordering::Equal) => layer.advance()?,
+                Some(Ordering::Greater) => {}
             }
         }
         let Some((at, entry)) = least else { return Ok(None) };

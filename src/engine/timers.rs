@@ -41,36 +41,32 @@ pub struct TimerRef<'a> {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Timer {
     time_ms: i64,
-    /// The rest of the map key.
-    name: SmallVec<[u8; 32]>,
+    map_key: SmallVec<[u8; 40]>,
 }
 
 impl Timer {
-    #[inline]
-    fn new(key: &RowKey<'_>, time_ms: i64) -> Result<Self> {
-        check_len("the timer's key with its namespace", key.key.len() + key.namespace.len(), TIMER_KEY_BYTES_MAX)?;
-        let mut name = SmallVec::from_slice(key.key);
-        name.extend_from_slice(key.namespace);
-        name.extend_from_slice(&(key.key.len() as u16).to_be_bytes());
-        Ok(Self { time_ms, name })
-    }
-
     fn parse(map_key: &[u8]) -> Option<Self> {
         let (time, name) = map_key.split_first_chunk()?;
         split_name(name)?;
-        Some(Self { time_ms: i64::from_be_bytes(*time) ^ i64::MIN, name: SmallVec::from_slice(name) })
-    }
-
-    #[inline]
-    fn map_key(&self) -> SmallVec<[u8; 64]> {
-        let mut map_key = SmallVec::from_slice(&(self.time_ms ^ i64::MIN).to_be_bytes());
-        map_key.extend_from_slice(&self.name);
-        map_key
+        Some(Self { time_ms: i64::from_be_bytes(*time) ^ i64::MIN, map_key: SmallVec::from_slice(map_key) })
     }
 
     fn bytes(&self) -> usize {
-        size_of::<Self>() + if self.name.spilled() { self.name.len() } else { 0 }
+        size_of::<Self>() + if self.map_key.spilled() { self.map_key.len() } else { 0 }
     }
+}
+
+#[inline]
+fn encode(key: &RowKey<'_>, time_ms: i64, map_key: &mut Vec<u8>) -> Result<()> {
+    check_len("the timer's key with its namespace", key.key.len() + key.namespace.len(), TIMER_KEY_BYTES_MAX)?;
+    map_key.clear();
+    map_key.extend_from_slice(&(time_ms ^ i64::MIN).to_be_bytes());
+    map_key.extend_from_slice(key.key);
+    if !key.namespace.is_empty() {
+        map_key.extend_from_slice(key.namespace);
+    }
+    map_key.extend_from_slice(&(key.key.len() as u16).to_be_bytes());
+    Ok(())
 }
 
 #[inline]
@@ -80,12 +76,18 @@ fn split_name(name: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 /// The earliest timers of one key group, with none missing in between.
-#[derive(Default)]
 struct Front {
+    row: RowKey<'static>,
     timers: VecDeque<Timer>,
     bytes: usize,
     /// The group has no others. A front that is empty and not complete is waiting to be read.
     complete: bool,
+}
+
+impl Front {
+    fn new(group: KeyGroup) -> Self {
+        Self { row: RowKey::stored(group.0, &[], &[]), timers: VecDeque::new(), bytes: 0, complete: false }
+    }
 }
 
 pub(super) struct TimerQueue {
@@ -99,13 +101,14 @@ pub(super) struct TimerQueue {
 }
 
 impl TimerQueue {
+    #[cold]
     fn new(writer: &Writer) -> Self {
         let (groups, budget) = (writer.shared.groups, writer.shared.budget());
         let count = groups.iter().count();
         let front_bytes_max = (budget.limit_bytes() / 256 / count).min(FRONT_TIMERS_MAX * size_of::<Timer>());
         let mut queue = Self {
             first_group: groups.first().0,
-            fronts: groups.iter().map(|_| Front::default()).collect(),
+            fronts: groups.iter().map(Front::new).collect(),
             winners: vec![i128::MAX; 2 * count],
             front_bytes_max,
             _lease: budget.lease(count * (front_bytes_max + 2 * size_of::<Front>() + size_of::<Timer>())),
@@ -120,9 +123,12 @@ impl TimerQueue {
         let unset = if front.complete { i128::from(i64::MAX) + 1 } else { i128::from(i64::MIN) - 1 };
         let mut node = self.fronts.len() + at;
         self.winners[node] = front.timers.front().map_or(unset, |timer| timer.time_ms.into()) << 16 | at as i128;
+        let mut least = self.winners[node];
         while node > 1 {
-            self.winners[node / 2] = self.winners[node].min(self.winners[node ^ 1]);
+            let other = self.winners[node ^ 1];
+            least = std::hint::select_unpredictable(other < least, other, least);
             node /= 2;
+            self.winners[node] = least;
         }
     }
 
@@ -131,15 +137,20 @@ impl TimerQueue {
         usize::from(self.winners[1] as u16)
     }
 
+    /// Where a timer is in its group's front, or would go. It is `None` beyond the front's end.
     #[inline]
-    fn insert(&mut self, group: u16, timer: Timer) {
-        let at = usize::from(group - self.first_group);
+    fn search(&self, at: usize, time_ms: i64, map_key: &[u8]) -> Option<Result<usize, usize>> {
+        let Front { timers, complete, .. } = &self.fronts[at];
+        let order = |timer: &Timer| timer.time_ms.cmp(&time_ms).then_with(|| timer.map_key[..].cmp(map_key));
+        match timers.back() {
+            Some(last) if order(last).is_ge() => Some(timers.binary_search_by(order)),
+            _ => complete.then_some(Err(timers.len())),
+        }
+    }
+
+    #[inline]
+    fn insert(&mut self, at: usize, place: usize, timer: Timer) {
         let front = &mut self.fronts[at];
-        let place = match front.timers.back() {
-            Some(last) if timer <= *last => front.timers.binary_search(&timer).err(),
-            _ => front.complete.then_some(front.timers.len()),
-        };
-        let Some(place) = place else { return };
         front.bytes += timer.bytes();
         front.timers.insert(place, timer);
         while front.bytes > self.front_bytes_max && front.timers.len() > 1 {
@@ -163,87 +174,96 @@ impl TimerQueue {
 
 /// These calls treat a map state without a TTL as a set of timers. Use no map calls on it.
 impl Writer {
-    #[inline]
-    fn write_timer(&mut self, state: StateId, group: u16, change: Change<'_>) -> Result<&mut TimerQueue> {
-        let row = RowKey::stored(group, &[], &[]);
-        self.reserve(state, &row)?;
+    /// Checks the state, and returns where its queue is.
+    #[inline(always)]
+    fn timer_queue(&mut self, state: StateId) -> Result<usize> {
         self.own_state(state, Some(RowKind::Map))?;
-        // The fronts are all the cache that timers need.
-        self.cache.write_around(&mut self.sources.active, state.index, &row, change);
-        Ok(self.timer_queue(state))
-    }
-
-    #[inline]
-    fn timer_queue(&mut self, state: StateId) -> &mut TimerQueue {
-        let at = self.timers.iter().position(|(other, _)| *other == state.index).unwrap_or_else(|| {
+        Ok(self.timers.iter().position(|(other, _)| *other == state.index).unwrap_or_else(|| {
             self.timers.push((state.index, TimerQueue::new(self)));
             self.timers.len() - 1
-        });
-        &mut self.timers[at].1
+        }))
+    }
+
+    /// Sets or cancels a timer.
+    #[inline]
+    fn write_timer(&mut self, state: StateId, key: &RowKey<'_>, time_ms: i64, set: bool) -> Result<()> {
+        let queue = self.timer_queue(state)?;
+        self.reserve(state, key)?;
+        encode(key, time_ms, &mut self.scratch)?;
+        let (queue, map_key) = (&mut self.timers[queue].1, &self.scratch[..]);
+        let at = usize::from(key.group - queue.first_group);
+        let change = Change::Put(Entry { key: Some(map_key), value: set.then_some(&[]), stamp_ms: None });
+        // The fronts are all the cache that timers need.
+        self.cache.write_around(&mut self.sources.active, state.index, &queue.fronts[at].row, change);
+        match (queue.search(at, time_ms, map_key), set) {
+            (Some(Err(place)), true) => {
+                queue.insert(at, place, Timer { time_ms, map_key: SmallVec::from_slice(map_key) })
+            }
+            (Some(Ok(place)), false) => queue.remove(at, place),
+            _ => {}
+        }
+        Ok(())
     }
 
     /// Sets a timer for a key and namespace. Setting it again changes nothing.
     #[inline]
     pub fn set_timer(&mut self, state: StateId, key: &RowKey<'_>, time_ms: i64) -> Result<()> {
-        let timer = Timer::new(key, time_ms)?;
-        let change = Change::Put(Entry { key: Some(&timer.map_key()), value: Some(&[]), stamp_ms: None });
-        self.write_timer(state, key.group, change)?.insert(key.group, timer);
-        Ok(())
+        self.write_timer(state, key, time_ms, true)
     }
 
     /// Cancels a timer, if it is set.
     #[inline]
     pub fn cancel_timer(&mut self, state: StateId, key: &RowKey<'_>, time_ms: i64) -> Result<()> {
-        let timer = Timer::new(key, time_ms)?;
-        let queue = self.write_timer(state, key.group, Change::Put(Entry::tombstone(&timer.map_key())))?;
-        let at = usize::from(key.group - queue.first_group);
-        let timers = &queue.fronts[at].timers;
-        if timers.back().is_some_and(|last| timer <= *last)
-            && let Ok(place) = timers.binary_search(&timer)
-        {
-            queue.remove(at, place);
+        self.write_timer(state, key, time_ms, false)
+    }
+
+    /// The queue, and the front in it that has the earliest timer if there is any.
+    #[inline(always)]
+    fn first_front(&mut self, state: StateId) -> Result<(usize, usize)> {
+        let queue = self.timer_queue(state)?;
+        loop {
+            let at = self.timers[queue].1.winner();
+            let front = &self.timers[queue].1.fronts[at];
+            if !front.timers.is_empty() || front.complete {
+                return Ok((queue, at));
+            }
+            self.read_front(state, queue, at)?;
         }
-        Ok(())
     }
 
     /// The earliest timer. Those of equal time come by key group, then by the bytes of key and namespace.
-    #[inline]
+    #[inline(always)]
     pub fn first_timer(&mut self, state: StateId) -> Result<Option<TimerRef<'_>>> {
-        self.own_state(state, Some(RowKind::Map))?;
-        loop {
-            let queue = self.timer_queue(state);
-            let at = queue.winner();
-            if queue.fronts[at].complete || !queue.fronts[at].timers.is_empty() {
-                break;
-            }
-            self.read_front(state, at)?;
-        }
-        let queue = self.timer_queue(state);
-        let group = KeyGroup(queue.first_group + queue.winner() as u16);
-        Ok(queue.fronts[queue.winner()].timers.front().and_then(|timer| {
-            let (key, namespace) = split_name(&timer.name)?;
-            Some(TimerRef { time_ms: timer.time_ms, group, key, namespace })
+        let (queue, at) = self.first_front(state)?;
+        let Front { row, timers, .. } = &self.timers[queue].1.fronts[at];
+        Ok(timers.front().and_then(|timer| {
+            let (key, namespace) = split_name(&timer.map_key[8..])?;
+            Some(TimerRef { time_ms: timer.time_ms, group: row.group(), key, namespace })
         }))
     }
 
     /// Removes the timer that [`Self::first_timer`] gives.
     #[inline]
     pub fn remove_first_timer(&mut self, state: StateId) -> Result<()> {
-        let Some(TimerRef { group, .. }) = self.first_timer(state)? else { return Ok(()) };
-        let queue = self.timer_queue(state);
-        let at = queue.winner();
-        let mut successor = queue.fronts[at].timers[0].map_key();
-        successor.push(0);
-        self.write_timer(state, group.0, Change::RemoveBelow(&successor))?.remove(at, 0);
+        let (queue, at) = self.first_front(state)?;
+        self.shared.check_sound()?;
+        self.make_room()?;
+        let queue = &mut self.timers[queue].1;
+        let Front { row, timers, .. } = &queue.fronts[at];
+        let Some(first) = timers.front() else { return Ok(()) };
+        first.map_key[..].clone_into(&mut self.scratch);
+        self.scratch.push(0);
+        self.cache.write_around(&mut self.sources.active, state.index, row, Change::RemoveBelow(&self.scratch));
+        queue.remove(at, 0);
         Ok(())
     }
 
     #[inline(never)]
-    fn read_front(&mut self, state: StateId, at: usize) -> Result<()> {
-        let queue = self.timer_queue(state);
-        let (group, bytes_max) = (queue.first_group + at as u16, queue.front_bytes_max);
-        let mut front = std::mem::take(&mut queue.fronts[at]);
-        let stopped = self.map_scan(state, &RowKey::stored(group, &[], &[]), &[], |map_key, _| {
+    fn read_front(&mut self, state: StateId, queue: usize, at: usize) -> Result<()> {
+        let TimerQueue { fronts, front_bytes_max: bytes_max, .. } = &mut self.timers[queue].1;
+        let (row, bytes_max) = (fronts[at].row, *bytes_max);
+        let mut front = std::mem::replace(&mut fronts[at], Front::new(row.group()));
+        let stopped = self.map_scan(state, &row, &[], |map_key, _| {
             let Some(timer) = Timer::parse(map_key) else { return ControlFlow::Break(false) };
             if front.bytes + timer.bytes() > bytes_max && !front.timers.is_empty() {
                 return ControlFlow::Break(true);
@@ -256,7 +276,7 @@ impl Writer {
             let name = self.state_name(state).unwrap_or_default();
             return Err(Error::Incompatible(format!("state {name:?} holds map entries that are not timers")));
         }
-        let queue = self.timer_queue(state);
+        let queue = &mut self.timers[queue].1;
         queue.fronts[at] = Front { complete: stopped.is_none(), ..front };
         queue.rank(at);
         Ok(())

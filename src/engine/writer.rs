@@ -40,7 +40,7 @@ pub struct Writer {
     pub(super) pending: Pending,
     pub(super) sources: Sources,
     pub(super) timers: Vec<(StateIndex, TimerQueue)>,
-    /// Holds a row on its way into the cache.
+    /// Holds a row on its way into the cache, or a timer's map key.
     pub(super) scratch: Vec<u8>,
     pub(super) memtable_bytes_max: usize,
     publications_seen: u64,
@@ -269,6 +269,9 @@ impl Writer {
 
     /// Takes memory from the engine on the budget that has the most to give, and says whether that was this one.
     fn reclaim_anywhere(&mut self, own_bytes: usize) -> Result<Option<(Reclaimed, bool)>> {
+        if self.sources.active.release_spare_pages() {
+            return Ok(Some((Reclaimed::Some, true)));
+        }
         let mut own_turn = own_bytes > GUARANTEED_BYTES;
         let mut members = self.shared.budget().members().into_iter().peekable();
         loop {
@@ -294,7 +297,10 @@ impl Writer {
         // Rows that await a flush cannot leave the cache. Their records there are no larger than in the memtable.
         let pinned = self.sources.memtable_bytes();
         let evictable = self.cache.row_bytes() > pinned + pinned / 4 || pinned == 0;
-        if self.report() < before || (evictable && self.cache.evict(self.sources.version.flushed)) {
+        if self.sources.active.release_spare_pages()
+            || self.report() < before
+            || (evictable && self.cache.evict(self.sources.version.flushed))
+        {
             self.report();
             return Ok(Reclaimed::Some);
         }

@@ -43,6 +43,19 @@ impl<'a> Entry<'a> {
         Some(Self { key, value: Some(body.split_off(..(tag >> 1).checked_sub(1)?)?), stamp_ms })
     }
 
+    /// Steps over a map entry whose two lengths take a byte each, and returns its key. Searches spend their time here.
+    #[inline(always)]
+    pub(crate) fn skip_short(body: &mut &'a [u8]) -> Option<&'a [u8]> {
+        let key_len = usize::from(*body.first()?);
+        let tag = usize::from(*body.get(1 + key_len)?);
+        if key_len | tag >= 0x80 {
+            return None;
+        }
+        let key = &body[1..1 + key_len];
+        *body = body.get(2 + key_len + (tag >> 1).saturating_sub(1) + 8 * (tag & STAMPED)..)?;
+        Some(key)
+    }
+
     #[inline(always)]
     fn tag(&self) -> usize {
         self.value.map_or(TOMBSTONE, |value| (value.len() + 1) << 1 | usize::from(self.stamp_ms.is_some()))

@@ -278,7 +278,7 @@ fn tiny_files() {
 #[test]
 fn a_budget_that_forces_eviction() {
     let mut tuning = Tuning::default();
-    (tuning.file_bytes_max, tuning.step_bytes_min) = (200_000, 50_000);
+    (tuning.file_bytes_max, tuning.step_bytes) = (200_000, 50_000);
     seeds::each(200..204, |seed| History::run(seed, MANY_ROWS, Budget::simulated(1 << 20), tuning));
 }
 

@@ -4,20 +4,21 @@
 #![allow(clippy::disallowed_methods)]
 
 #[macro_use]
+#[allow(dead_code, reason = "other tests use the rest")]
 #[path = "../support/site.rs"]
 mod site;
 mod states;
 #[path = "../support/sum_and_count.rs"]
 mod sum_and_count;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use siltstone::engine::{KeyGroup, KeyGroups, Tuning};
-use siltstone::{ManualClock, Store};
+use siltstone::{CheckpointId, ManualClock, Start, Store};
 
 use site::{Medium, Site};
 use states::{Header, State, field};
@@ -51,28 +52,29 @@ fn replay(trace: &Path, medium: Medium, forced: bool) -> Result<()> {
     let header: Header = serde_json::from_str(lines.next().context("there is no header")?.0)?;
     ensure!(header.format == 1, "format {} is unknown", header.format);
     let clock = ManualClock::new(header.now);
-    let open = |site: Site| -> Result<Running> {
+    let site = Site::new(medium);
+    let open = |start: Start| -> Result<Running> {
         let tuning = if forced { Tuning::TINY } else { Tuning::default() };
         let builder = site.builder().max_parallelism(header.max_parallelism).clock(clock.clone());
-        let mut store = builder.tuning(tuning).open()?;
-        Ok(Running { states: header.register(&mut store)?, store, site })
+        let mut store = builder.tuning(tuning).retain(3).start(start).open()?;
+        Ok(Running { states: header.register(&mut store)?, store })
     };
-    let (mut running, mut retained) = (open(Site::new(medium))?, BTreeMap::new());
+    let mut current = Some(open(Start::Newest)?);
 
     for (line, number) in lines {
         let mut step = || -> Result<()> {
             let line: Value = serde_json::from_str(line)?;
-            match &*field::<String>(&line, "op")? {
+            let op: String = field(&line, "op")?;
+            if op == "restore" {
+                current.take().map(|running| running.store.close()).transpose()?;
+                current = Some(open(Start::Checkpoint(CheckpointId(field(&line, "id")?)))?);
+            }
+            let running = current.as_mut().context("the store is closed")?;
+            match &*op {
                 "clock" => clock.set(field(&line, "now")?),
-                "checkpoint" => {
-                    let id = field(&line, "id")?;
-                    retained.insert(id, running.checkpoint(id, medium)?);
-                }
-                "restore" => {
-                    let id: u64 = field(&line, "id")?;
-                    running = open(retained.get(&id).context("there is no such checkpoint")?.copy_to(medium))?;
-                    ensure!(running.store.position()? == Some(id), "another checkpoint was restored");
-                }
+                // Nobody waits for it, so later writes have their chance to leak in.
+                "checkpoint" => _ = running.store.checkpoint(&field::<u64>(&line, "id")?)?,
+                "restore" => ensure!(running.store.position()? == Some(field::<u64>(&line, "id")?), "wrong checkpoint"),
                 op => {
                     let state = running.states.get(&field::<String>(&line, "state")?).context("unknown state")?;
                     let result = state.apply(&mut running.store, op, &line)?;
@@ -89,21 +91,12 @@ fn replay(trace: &Path, medium: Medium, forced: bool) -> Result<()> {
         };
         step().with_context(|| format!("line {number}: {line}"))?;
     }
-    Ok(running.store.close()?)
+    Ok(current.map_or(Ok(()), |running| running.store.close())?)
 }
 
 struct Running {
     store: Store<str>,
     states: HashMap<String, State>,
-    site: Site,
-}
-
-impl Running {
-    /// A store opens only at its newest checkpoint, so each one is kept as a copy of the location.
-    fn checkpoint(&mut self, id: u64, medium: Medium) -> Result<Site> {
-        self.store.checkpoint(&id)?.wait()?;
-        Ok(self.site.copy_to(medium))
-    }
 }
 
 #[test]

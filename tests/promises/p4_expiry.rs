@@ -29,7 +29,7 @@ impl Sessions {
     /// Files are small, and memtables are flushed only when a test asks.
     fn open(rig: &Rig, ttl_ms: Option<i64>) -> Result<Self> {
         let mut tuning = Tuning::TINY;
-        (tuning.memtable_bytes_max, tuning.file_bytes_max, tuning.step_bytes_min) = (1 << 20, 4000, 2000);
+        (tuning.memtable_bytes_max, tuning.file_bytes_max, tuning.step_bytes) = (1 << 20, 4000, 2000);
         let mut store = rig.builder().tuning(tuning).open()?;
         Ok(Self { state: store.register(descriptor(ttl_ms))?, store })
     }

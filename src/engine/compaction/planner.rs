@@ -17,10 +17,11 @@ const RUNS_URGENT: usize = 44;
 const TIER_PACE: f64 = 2.0;
 /// Smaller runs count as this size, since merging them costs next to nothing.
 const RUN_BYTES_MIN: u64 = 32 << 10;
+const STEP_BYTES_FLOOR: u64 = 128 << 10;
 /// The sweep starts when garbage is this share of the live data.
-const GARBAGE_TOLERATED: f64 = 0.45;
-/// The sweep's pace for each further unit of garbage. Under uniform updates it settles at a pace of about 0.6.
-const SWEEP_GAIN: f64 = 1.7;
+const GARBAGE_TOLERATED: f64 = 0.5;
+/// The sweep's pace for each further unit of garbage. Under uniform updates it settles at a pace of about 0.7.
+const SWEEP_GAIN: f64 = 2.1;
 const SWEEP_PACE_MAX: f64 = 1.5;
 /// With this much garbage the sweep goes on although nothing is written.
 const GARBAGE_URGENT: f64 = 1.5;
@@ -108,22 +109,24 @@ impl Planner {
         now_ms: i64,
     ) -> Option<Step> {
         let total: u64 = version.runs.iter().map(|run| run.bytes()).sum();
-        // Steps grow with the store, which bounds the number of its files.
-        let step_bytes =
-            (total / 256).min(self.tuning.file_bytes_max as u64 / 2).max(self.tuning.step_bytes_min as u64);
-        let garbage: f64 = version.slices().map(|slice| slice.supersedes_bytes as f64 * slice.share()).sum();
-        let garbage = garbage / (total as f64 - garbage).max(1.0);
+        let step_bytes = self.step_bytes(total, inbox.flushed_bytes);
+        let superseded: f64 = version.slices().map(|slice| slice.supersedes_bytes as f64 * slice.share()).sum();
+        let live = (total as f64 - superseded).max(1.0);
+        // What slices no longer cover is garbage too, for as long as their files stay. Other stores' rows are not.
+        let stored: u64 = version.files().iter().map(|file| file.table.bytes_in(self.owned)).sum();
+        let garbage = (stored as f64 - live) / live;
         let sweep_pace = ((garbage - GARBAGE_TOLERATED) * SWEEP_GAIN).clamp(0.0, SWEEP_PACE_MAX);
-        self.earn(inbox, sweep_pace, step_bytes as f64);
+        let idle_step_bytes = step_bytes.max(self.tuning.step_bytes as u64);
+        self.earn(inbox, sweep_pace, idle_step_bytes as f64);
 
         let clips = self.settling || self.ticks >= CLIP_DELAY_TICKS;
         let survey = Survey::new(version, catalog, now_ms, clips.then_some(self.owned));
         let may_clean = self.settling || self.cleanup_credit > 0.0;
         let step = survey
             .removal()
-            .or_else(|| self.full_step(version, step_bytes))
+            .or_else(|| self.full_step(version, idle_step_bytes))
             .or_else(|| self.tier_step(version, step_bytes))
-            .or_else(|| survey.rewrite(may_clean, step_bytes))
+            .or_else(|| survey.rewrite(may_clean, idle_step_bytes))
             .or_else(|| {
                 let paced = (sweep_pace > 0.0 && self.sweep_credit > 0.0).then_some(Payer::Sweep);
                 let payer = paced.or((garbage > GARBAGE_URGENT && may_clean).then_some(Payer::IdleSweep))?;
@@ -147,11 +150,18 @@ impl Planner {
         }
     }
 
+    /// Steps grow with the store, which bounds the number of its files. In a small store they shrink with its flushes,
+    /// so that one step is never a spike.
+    fn step_bytes(&mut self, total: u64, flushed_bytes: u64) -> u64 {
+        if flushed_bytes > 0 {
+            self.last_flush_bytes = flushed_bytes as f64;
+        }
+        let paced = (self.last_flush_bytes as u64).max(STEP_BYTES_FLOOR).min(self.tuning.step_bytes as u64);
+        (total / 256).min(self.tuning.file_bytes_max as u64 / 2).max(paced)
+    }
+
     fn earn(&mut self, inbox: Inbox, sweep_pace: f64, step_bytes: f64) {
         let flushed = inbox.flushed_bytes as f64;
-        if flushed > 0.0 {
-            self.last_flush_bytes = flushed;
-        }
         self.merges.iter_mut().for_each(|merge| merge.credit += TIER_PACE * flushed);
         self.sweep_credit = if sweep_pace > 0.0 { self.sweep_credit + sweep_pace * flushed } else { 0.0 };
         let earned = TIER_PACE * flushed + inbox.ticks.min(1) as f64 * step_bytes;
@@ -210,7 +220,7 @@ impl Planner {
     /// merged once for each factor of `fanout` in the store's size.
     fn similar_runs(&self, version: &Version, fanout: f64) -> Option<Vec<RunId>> {
         let busy = |run: &Arc<Run>| self.merges.iter().any(|it| it.output == run.id || it.inputs.contains(&run.id));
-        let floor = RUN_BYTES_MIN.min(self.tuning.step_bytes_min as u64 / 8).max(1);
+        let floor = RUN_BYTES_MIN.min(self.tuning.step_bytes as u64 / 8).max(1);
         let mut best: Option<(u64, &[Arc<Run>])> = None;
         for idle in version.runs.split(busy) {
             let sizes: Vec<_> = idle.iter().map(|run| run.bytes().max(floor)).collect();

@@ -11,6 +11,7 @@ use super::lookup::Lookup;
 use super::version::{Run, Slice};
 use crate::budget::Lease;
 use crate::engine::catalog::{Catalog, State, StateIndex};
+use crate::engine::config::Tuning;
 use crate::engine::layer::{Layer, MapMerge, combined_hides};
 use crate::error::{Error, Result};
 use crate::fs::FileWriter;
@@ -93,9 +94,24 @@ impl<'a> RunWriter<'a> {
         older: &'a [Arc<Run>],
         span: Span,
     ) -> Self {
-        let memory_bytes_max = dir.budget.limit_bytes() / 64;
-        let files = Files { dir, span, open: None, slices: Vec::new(), memory_bytes_max, lease: dir.budget.lease(0) };
+        let (file_bytes_max, memory_bytes_max) = (dir.tuning.file_bytes_max, dir.budget.limit_bytes() / 64);
+        let files = Files {
+            dir,
+            span,
+            open: None,
+            slices: Vec::new(),
+            file_bytes_max,
+            memory_bytes_max,
+            lease: dir.budget.lease(0),
+        };
         Self { catalog, now_ms, older, files, horizon: None, tally: Tally::default() }
+    }
+
+    /// Cuts about `bytes` of output into several files. The sweep frees a file only once it has passed all of it.
+    pub(in crate::engine) fn spread(mut self, bytes: usize) -> Self {
+        let Tuning { step_bytes, file_bytes_max, .. } = self.files.dir.tuning;
+        self.files.file_bytes_max = (bytes / 8).max(2 * step_bytes).min(file_bytes_max);
+        self
     }
 
     /// Rows come in file order. `fresh` says that older runs show nothing of this one.
@@ -223,6 +239,7 @@ struct Files<'a> {
     span: Span,
     open: Option<OpenFile>,
     slices: Vec<Slice>,
+    file_bytes_max: usize,
     memory_bytes_max: usize,
     lease: Lease,
 }
@@ -240,7 +257,7 @@ fn is_full(table: &TableWriter<Box<dyn FileWriter>>, (file_bytes, memory_bytes):
 impl Files<'_> {
     #[inline]
     fn limits(&self) -> (usize, usize) {
-        (self.dir.tuning.file_bytes_max, self.memory_bytes_max)
+        (self.file_bytes_max, self.memory_bytes_max)
     }
 
     #[cold]

@@ -1,11 +1,12 @@
 //! Records of any length, packed into pages. A record is a header, a row's key and namespace, and room for a body.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use memmap2::MmapMut;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use super::page::{self, PAGE_BYTES_MAX, PAGE_BYTES_MIN};
+use super::page::{self, PAGE_BYTES_MAX, PAGE_BYTES_MIN, SparePages};
 use crate::budget::{Budget, Lease};
 use crate::cpu::prefetch;
 use crate::engine::catalog::StateIndex;
@@ -164,13 +165,31 @@ pub(super) struct Arena {
     page_bytes_max: usize,
     /// How large the arena is expected to get. Pages are a fraction of it, or of its size once that is larger.
     expected_bytes: usize,
+    /// Where pages come from first, and where they go in the end.
+    pub(super) spare: Option<Arc<SparePages>>,
     lease: Lease,
+}
+
+impl Drop for Arena {
+    fn drop(&mut self) {
+        if let Some(spare) = self.spare.as_ref().filter(|_| !self.order.is_empty()) {
+            self.lease.resize(0);
+            spare.replace(self.pages.drain(..).flatten().map(|page| page.bytes).collect());
+        }
+    }
 }
 
 impl Arena {
     pub(super) fn new(budget: &Budget, expected_bytes: usize) -> Self {
         let page_bytes_max = page::page_bytes_max(budget);
-        Self { pages: Vec::new(), order: VecDeque::new(), page_bytes_max, expected_bytes, lease: budget.lease(0) }
+        Self {
+            pages: Vec::new(),
+            order: VecDeque::new(),
+            page_bytes_max,
+            expected_bytes,
+            spare: None,
+            lease: budget.lease(0),
+        }
     }
 
     #[inline]
@@ -307,13 +326,15 @@ impl Arena {
     fn add_page(&mut self, bytes_min: usize) -> usize {
         let share = (self.bytes().max(self.expected_bytes) / 4).next_power_of_two();
         let bytes = share.clamp(PAGE_BYTES_MIN, self.page_bytes_max).max(bytes_min.next_multiple_of(PAGE_BYTES_MIN));
-        self.lease.resize(self.bytes() + bytes);
+        let spare = self.spare.as_ref().and_then(|spare| spare.take(bytes_min));
+        let bytes = spare.unwrap_or_else(|| page::allocate(bytes));
+        self.lease.resize(self.bytes() + bytes.len());
         let number = self.pages.iter().position(Option::is_none).unwrap_or_else(|| {
             self.pages.push(None);
             self.pages.len() - 1
         });
         assert!(number < 1 << (32 - OFFSET_BITS), "pages are evicted before addresses run out");
-        self.pages[number] = Some(Page { bytes: page::allocate(bytes), used: 0, dead_bytes: 0, emptied: (0, 0) });
+        self.pages[number] = Some(Page { bytes, used: 0, dead_bytes: 0, emptied: (0, 0) });
         self.order.push_back(number);
         number
     }

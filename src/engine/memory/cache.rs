@@ -7,12 +7,12 @@ use super::arena::{Address, Arena, Link, Page, Record};
 use super::index::{Index, Place};
 use super::memtable::Memtable;
 use super::rows::{Change, INLINE_BYTES_MAX, Rows, SPILLED, Spills, WHOLE};
-use super::spill::{LEAF_BYTES_MAX, Spill};
+use super::spill::{LEAF_BYTES_MAX, Spill, locate};
 use crate::budget::Budget;
 use crate::engine::catalog::StateIndex;
 use crate::engine::key::RowKey;
-use crate::engine::layer::{Layer, More, take_own};
-use crate::sst::{Hides, RowKind};
+use crate::engine::layer::{Layer, take_own};
+use crate::sst::{Entry, RowKind};
 
 /// The largest row that a read brings into the cache.
 pub(in crate::engine) const CACHED_BYTES_MAX: usize = INLINE_BYTES_MAX;
@@ -84,12 +84,16 @@ impl Cache {
     }
 
     #[inline(always)]
-    fn find(&self, hash: u64, state: StateIndex, key: &RowKey<'_>) -> Option<(Place, Address)> {
+    fn find(&self, hash: u64, state: StateIndex, key: &RowKey<'_>, kind: RowKind) -> Option<(Place, Address)> {
         self.index.find(
             hash,
             #[inline(always)]
             |address| {
                 self.rows.arena.prefetch(address);
+                if kind != RowKind::Value {
+                    // The record's length is in the record, and waiting for it would be one more miss in turn.
+                    [128, 256].into_iter().for_each(|offset| self.rows.arena.prefetch_at(address, offset));
+                }
                 self.rows.arena.get(address).is(state, key)
             },
         )
@@ -98,7 +102,7 @@ impl Cache {
     #[inline(always)]
     fn find_or_add(&mut self, state: StateIndex, key: &RowKey<'_>, room: usize) -> (Place, Address) {
         let hash = hash(state, key);
-        if let Some(found) = self.find(hash, state, key) {
+        if let Some(found) = self.find(hash, state, key, RowKind::Value) {
             self.rows.header(found.1).flags |= REFERENCED;
             return found;
         }
@@ -123,14 +127,15 @@ impl Cache {
     #[inline(always)]
     pub(super) fn prefetch_link(&self, address: Address, memtable: &Memtable) {
         let header = self.rows.arena.get(address).header;
-        // A collection's end may lie some lines further on.
-        self.rows.arena.prefetch_at(address, header.body_len.into());
+        // A list is written at its end, and a map anywhere.
+        let end = usize::from(header.body_len);
+        [end / 2, end].into_iter().filter(|at| *at > 64).for_each(|at| self.rows.arena.prefetch_at(address, at + 32));
         memtable.prefetch(header.link);
     }
 
     #[inline(always)]
-    pub(in crate::engine) fn look_up(&mut self, state: StateIndex, key: &RowKey<'_>) -> Cached {
-        let Some((_, address)) = self.find(hash(state, key), state, key) else {
+    pub(in crate::engine) fn look_up(&mut self, state: StateIndex, key: &RowKey<'_>, kind: RowKind) -> Cached {
+        let Some((_, address)) = self.find(hash(state, key), state, key, kind) else {
             let unknown = Cached::Unknown { link: Link::default(), seen: false, large: false };
             return if self.is_complete(state) { Cached::Empty } else { unknown };
         };
@@ -154,15 +159,23 @@ impl Cache {
         self.rows.layer(self.rows.arena.get(address), from)
     }
 
-    /// The part of a known map where `map_key` belongs.
+    /// The content of a known map, unless it has spilled.
     #[inline(always)]
-    pub(in crate::engine) fn leaf(&self, address: Address, map_key: &[u8]) -> Layer<'_> {
+    pub(in crate::engine) fn small_map(&self, address: Address) -> Option<&[u8]> {
+        let record = self.rows.arena.get(address);
+        (!record.header.has(SPILLED)).then(|| record.body())
+    }
+
+    /// One entry of a known map.
+    #[inline(always)]
+    pub(in crate::engine) fn entry(&self, address: Address, map_key: &[u8]) -> Option<Entry<'_>> {
         let record = self.rows.arena.get(address);
         let body = match self.rows.spills.of(record) {
             Some(Spill::Tree(tree)) => tree.leaf(map_key),
             _ => record.body(),
         };
-        Layer::new(Hides::All, body, More::Nothing)
+        let mut found = &body[locate(body, map_key)];
+        (!found.is_empty()).then(|| take_own(&mut found, true))
     }
 
     /// Applies `change` to `memtable`, and here too where the row is known or becomes so.

@@ -1,7 +1,10 @@
 //! The changes of one generation: a record for each row that was written. It has no index, since the cache links to
 //! its records, and no order until it is flushed.
 
+use std::sync::Arc;
+
 use super::arena::{Address, Link, Record};
+use super::page::SparePages;
 use super::rows::{Change, Rows, WHOLE};
 use crate::budget::Budget;
 use crate::engine::catalog::StateIndex;
@@ -30,12 +33,21 @@ pub(in crate::engine) struct Changed<'a> {
 
 impl Memtable {
     pub(in crate::engine) fn first(budget: &Budget) -> Self {
-        Self { generation: 1, rows: Rows::new(budget, 0), records: 0 }
+        let mut rows = Rows::new(budget, 0);
+        rows.arena.spare = Some(Arc::new(SparePages::new(budget)));
+        Self { generation: 1, rows, records: 0 }
     }
 
     pub(in crate::engine) fn successor(&self, budget: &Budget) -> Self {
         let generation = self.generation.checked_add(1).expect("a store is reopened within 4 billion flushes");
-        Self { generation, rows: Rows::new(budget, self.rows.arena.bytes() / 2), records: 0 }
+        let mut rows = Rows::new(budget, self.rows.arena.bytes() / 2);
+        rows.arena.spare.clone_from(&self.rows.arena.spare);
+        Self { generation, rows, records: 0 }
+    }
+
+    /// Frees the pages that earlier memtables left for this one, and returns whether there were any.
+    pub(in crate::engine) fn release_spare_pages(&self) -> bool {
+        self.rows.arena.spare.as_ref().is_some_and(|spare| spare.replace(Vec::new()))
     }
 
     #[inline]

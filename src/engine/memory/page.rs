@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use memmap2::{MmapMut, MmapOptions};
+use parking_lot::Mutex;
 
-use crate::budget::Budget;
+use crate::budget::{Budget, Lease};
 use crate::fs::monotonic_now;
 
 pub(super) const PAGE_BYTES_MIN: usize = 16 << 10;
@@ -56,4 +57,28 @@ fn map(bytes: usize, huge: bool) -> MmapMut {
         let _ = page.advise(memmap2::Advice::HugePage);
     }
     page
+}
+
+/// The pages of the memtable that was flushed last. The next one takes them over, which spares the writer the page
+/// faults, most of all right after a checkpoint. They are the first memory to be given back.
+pub(super) struct SparePages(Mutex<(Vec<MmapMut>, Lease)>);
+
+impl SparePages {
+    pub(super) fn new(budget: &Budget) -> Self {
+        Self(Mutex::new((Vec::new(), budget.lease(0))))
+    }
+
+    pub(super) fn take(&self, bytes_min: usize) -> Option<MmapMut> {
+        let (pages, lease) = &mut *self.0.lock();
+        pages.pop_if(|page| page.len() >= bytes_min).inspect(|page| lease.resize(lease.bytes() - page.len()))
+    }
+
+    /// Keeps `pages` instead of those that it has, and returns whether it had any.
+    pub(super) fn replace(&self, pages: Vec<MmapMut>) -> bool {
+        let mut spare = self.0.lock();
+        spare.1.resize(pages.iter().map(|page| page.len()).sum());
+        let old = std::mem::replace(&mut spare.0, pages);
+        drop(spare);
+        !old.is_empty()
+    }
 }

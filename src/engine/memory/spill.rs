@@ -6,7 +6,8 @@ use std::ops::{Bound, Range};
 
 use bytes::Bytes;
 
-use crate::engine::layer::{Layer, MapKey, More, compare, take_own};
+use crate::cpu::prefetch;
+use crate::engine::layer::{Layer, MapKey, MapKeyRef, More, compare, skip_own, take_own};
 use crate::sst::{Entry, Hides};
 
 /// Maps are searched linearly up to this size, in a record or in a leaf.
@@ -46,7 +47,8 @@ impl Spill {
             }
             Self::Tree(tree) => {
                 let floor = if tree.floor.is_empty() { Hides::Nothing } else { Hides::Below(&tree.floor) };
-                let after = tree.leaves.range::<[u8], _>((Bound::Excluded(from), Bound::Unbounded));
+                let after =
+                    tree.leaves.range::<MapKeyRef, _>((Bound::Excluded(MapKeyRef::new(from)), Bound::Unbounded));
                 Layer::new(hides(floor), tree.leaf(from), More::Leaves(after))
             }
         }
@@ -95,13 +97,20 @@ pub(super) struct Tree {
     bytes: usize,
 }
 
+/// A search learns where each entry starts only from the one before, so it would otherwise miss line after line.
+#[inline(always)]
+fn prefetch_all(leaf: &[u8]) -> &[u8] {
+    (0..leaf.len().min(LEAF_BYTES_MAX) + 63).step_by(64).for_each(|at| prefetch(leaf, at));
+    leaf
+}
+
 /// Where the entry for `map_key` is in `body`; an empty range is where it would go.
 #[inline]
 pub(super) fn locate(body: &[u8], map_key: &[u8]) -> Range<usize> {
     let mut rest = body;
     while !rest.is_empty() {
         let start = body.len() - rest.len();
-        match compare(take_own(&mut rest, true).map_key(), map_key) {
+        match compare(skip_own(&mut rest), map_key) {
             std::cmp::Ordering::Less => {}
             std::cmp::Ordering::Equal => return start..body.len() - rest.len(),
             std::cmp::Ordering::Greater => return start..start,
@@ -120,17 +129,17 @@ impl Tree {
         tree
     }
 
-    fn up_to(map_key: &[u8]) -> (Bound<&[u8]>, Bound<&[u8]>) {
-        (Bound::Unbounded, Bound::Included(map_key))
+    fn up_to(map_key: &[u8]) -> (Bound<&MapKeyRef>, Bound<&MapKeyRef>) {
+        (Bound::Unbounded, Bound::Included(MapKeyRef::new(map_key)))
     }
 
     #[inline]
     pub(super) fn leaf(&self, map_key: &[u8]) -> &[u8] {
-        self.leaves.range::<[u8], _>(Self::up_to(map_key)).next_back().map_or(&[], |(_, leaf)| leaf)
+        self.leaves.range::<MapKeyRef, _>(Self::up_to(map_key)).next_back().map_or(&[], |(_, leaf)| prefetch_all(leaf))
     }
 
-    fn cost(key: &[u8], leaf: &Vec<u8>) -> usize {
-        key.len() + leaf.capacity() + OVERHEAD_BYTES
+    fn cost(key: &MapKey, leaf: &Vec<u8>) -> usize {
+        key.0.len() + leaf.capacity() + OVERHEAD_BYTES
     }
 
     fn insert(&mut self, key: MapKey, leaf: Vec<u8>) {
@@ -138,7 +147,7 @@ impl Tree {
         self.leaves.insert(key, leaf);
     }
 
-    fn remove(&mut self, key: &[u8]) -> Vec<u8> {
+    fn remove(&mut self, key: &MapKey) -> Vec<u8> {
         let leaf = self.leaves.remove(key).expect("the leaf was just seen");
         self.bytes -= Self::cost(key, &leaf);
         leaf
@@ -146,15 +155,16 @@ impl Tree {
 
     /// Replaces the entry for `map_key`, or removes it.
     pub(super) fn set(&mut self, map_key: &[u8], entry: Option<&Entry<'_>>) {
-        let Some((key, leaf)) = self.leaves.range_mut::<[u8], _>(Self::up_to(map_key)).next_back() else {
+        let Some((key, leaf)) = self.leaves.range_mut::<MapKeyRef, _>(Self::up_to(map_key)).next_back() else {
             if entry.is_some() {
                 // The key is below every leaf, so the first one becomes that of all smaller keys.
                 let first = self.leaves.keys().next().cloned().map(|key| self.remove(&key));
-                self.insert(MapKey::new(), first.unwrap_or_default());
+                self.insert(MapKey::default(), first.unwrap_or_default());
                 self.set(map_key, entry);
             }
             return;
         };
+        prefetch_all(leaf);
         let (range, len, old_len) = (locate(leaf, map_key), entry.map_or(0, Entry::encoded_len), leaf.len());
         let new_len = old_len - range.len() + len;
         self.bytes -= leaf.capacity();
@@ -178,7 +188,7 @@ impl Tree {
         }
         self.bytes += leaf.capacity();
         if let Some(upper) = upper {
-            self.insert(take_own(&mut &upper[..], true).map_key().into(), upper);
+            self.insert(MapKey(take_own(&mut &upper[..], true).map_key().into()), upper);
         } else if new_len == 0 {
             let key = key.clone();
             self.remove(&key);
@@ -187,13 +197,15 @@ impl Tree {
 
     /// Removes the entries below `floor`. With `hide`, it also hides those of older layers.
     pub(super) fn remove_below(&mut self, floor: &[u8], hide: bool) {
-        if hide && floor > &self.floor[..] {
+        if hide && compare(floor, &self.floor).is_gt() {
             floor.clone_into(&mut self.floor);
         }
         while let Some(mut first) = self.leaves.first_entry() {
             let end = locate(first.get(), floor).start;
             if end < first.get().len() {
-                first.get_mut().drain(..end);
+                if end > 0 {
+                    first.get_mut().drain(..end);
+                }
                 break;
             }
             self.bytes -= Self::cost(first.key(), first.get());
