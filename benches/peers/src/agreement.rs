@@ -7,10 +7,10 @@ use crate::measurement::Run;
 
 /// Fails at the first workload with more than one checksum, and lists the engines behind each, smallest group first.
 pub fn check(runs: &[Run]) -> Result<()> {
-    for (position, first) in runs[0].measurements.iter().enumerate() {
+    for (workload, _) in runs.iter().flat_map(checksums) {
         let mut groups: Vec<(Checksum, Vec<&str>)> = Vec::new();
         for run in runs {
-            let checksum = run.measurements[position].checksum;
+            let Some((_, checksum)) = checksums(run).find(|(other, _)| *other == workload) else { continue };
             match groups.iter_mut().find(|group| group.0 == checksum) {
                 Some((_, engines)) => engines.push(&run.engine),
                 None => groups.push((checksum, vec![&run.engine])),
@@ -22,10 +22,15 @@ pub fn check(runs: &[Run]) -> Result<()> {
                 .iter()
                 .map(|(checksum, engines)| format!("{} computed {checksum}", engines.join(", ")))
                 .collect();
-            bail!("the engines disagree on {}: {}", first.workload, claims.join("; "));
+            bail!("the engines disagree on {workload}: {}", claims.join("; "));
         }
     }
     Ok(())
+}
+
+fn checksums(run: &Run) -> impl Iterator<Item = (String, Checksum)> {
+    let workloads = run.measurements.iter().map(|each| (each.workload.to_string(), each.checksum));
+    workloads.chain(run.figures.iter().map(|each| (each.row.to_string(), each.checksum)))
 }
 
 #[cfg(test)]
@@ -38,7 +43,7 @@ mod tests {
         let mut checksum = Checksum::default();
         checksum.add(&read.to_le_bytes());
         let measurements = vec![Measurement { workload: Workload::Get, cost: Cost::default(), checksum }];
-        Run { engine: engine.to_owned(), measurements, resident_bytes_peak: 0 }
+        Run { engine: engine.to_owned(), measurements, resident_bytes_peak: 0, figures: Vec::new() }
     }
 
     #[test]

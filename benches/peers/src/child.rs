@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use crate::args::Args;
 use crate::engines::Entry;
 use crate::measurement::Run;
+use crate::{scenarios, system};
 
 /// Measures `engine` in a new process that has this one's arguments.
 pub fn spawn(engine: &Entry, scratch: &Path) -> Result<Run> {
@@ -28,6 +29,11 @@ pub fn spawn(engine: &Entry, scratch: &Path) -> Result<Run> {
 
 /// The body of the process that [`spawn`] starts.
 pub fn serve(engine: &Entry, directory: &Path, args: &Args) -> Result<()> {
-    let run = (engine.run)(engine.name, directory, args).context(engine.name)?;
+    let measurements =
+        engine.workloads.map(|run| run(engine.name, directory, args)).transpose().context(engine.name)?;
+    let resident_bytes_peak = system::resident_bytes_peak()?;
+    let figures = scenarios::run(engine, directory, args).context(engine.name)?;
+    let measurements = measurements.unwrap_or_default();
+    let run = Run { engine: engine.name.to_owned(), measurements, resident_bytes_peak, figures };
     Ok(serde_json::to_writer(io::stdout(), &run)?)
 }

@@ -96,6 +96,14 @@ impl Checksum {
         }
     }
 
+    /// Adds bytes of any length.
+    #[inline]
+    pub fn add_slice(&mut self, bytes: &[u8]) {
+        let (words, rest) = bytes.as_chunks::<8>();
+        words.iter().for_each(|word| self.add(word));
+        self.add(&rest.iter().fold(1, |word: u64, &byte| word << 8 | u64::from(byte)).to_le_bytes());
+    }
+
     /// Adds another digest. The order of consecutive calls does not matter.
     #[inline]
     pub fn add_unordered(&mut self, other: Self) {

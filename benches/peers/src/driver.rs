@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use crate::args::Args;
 use crate::data::Data;
 use crate::engine::{Engine, Setup, States};
-use crate::measurement::{Measurement, Run};
+use crate::measurement::Measurement;
 use crate::system;
 use crate::workloads::{Needs, Workload};
 
@@ -25,7 +25,7 @@ struct Driver<'a, E> {
     loaded: Option<(Workload, Store<E>)>,
 }
 
-pub fn run<E: Engine>(name: &str, directory: &Path, args: &Args) -> Result<Run> {
+pub fn run<E: Engine>(name: &str, directory: &Path, args: &Args) -> Result<Vec<Measurement>> {
     let mut driver = Driver::<E> { directory, args, loaded: None };
     let mut measurements = Vec::new();
     for workload in args.workloads() {
@@ -33,7 +33,7 @@ pub fn run<E: Engine>(name: &str, directory: &Path, args: &Args) -> Result<Run> 
         eprintln!("  {name} {workload}: {:.1} {}", measurement.cost.value, workload.unit());
         measurements.push(measurement);
     }
-    Ok(Run { engine: name.to_owned(), measurements, resident_bytes_peak: system::resident_bytes_peak()? })
+    Ok(measurements)
 }
 
 impl<E: Engine> Driver<'_, E> {
@@ -60,7 +60,7 @@ impl<E: Engine> Driver<'_, E> {
         // Two open stores would hold two memory budgets.
         self.loaded = None;
         let directory = TempDir::new_in(self.directory)?;
-        let setup = Setup::create(directory.path(), (self.args.memory as usize) << 20, states)?;
+        let setup = Setup::create(directory.path(), self.args.memory_bytes(), states)?;
         Ok(Store { engine: E::open(&setup).context("opening the store")?, _directory: directory })
     }
 }

@@ -12,6 +12,7 @@ mod engine;
 mod engines;
 mod measurement;
 mod report;
+mod scenarios;
 mod sessions;
 mod system;
 mod uploader;
@@ -19,7 +20,7 @@ mod workloads;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Parser;
 
 use crate::args::Args;
@@ -38,6 +39,7 @@ fn main() -> ExitCode {
 }
 
 fn compare(args: &Args) -> Result<()> {
+    ensure!(args.engines().next().is_some(), "none of the chosen engines runs any of the chosen workloads");
     let scratch = system::scratch_directory(args.dir.as_deref())?;
     eprint!("{}", report::header(args, scratch.path())?);
     let runs = args.engines().map(|engine| child::spawn(engine, scratch.path())).collect::<Result<Vec<_>>>()?;

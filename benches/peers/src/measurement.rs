@@ -7,15 +7,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::Checksum;
 use crate::engine::Engine;
+use crate::scenarios::Figure;
 use crate::system;
 use crate::workloads::Workload;
 
-/// Everything measured on one engine. All runs of a comparison list the same workloads in the same order.
+/// Everything measured on one engine.
 #[derive(Serialize, Deserialize)]
 pub struct Run {
     pub engine: String,
+    /// Empty, or the same workloads in the same order as in every other run.
     pub measurements: Vec<Measurement>,
+    /// Over those workloads.
     pub resident_bytes_peak: u64,
+    /// The rows of the checkpoint scenarios.
+    pub figures: Vec<Figure>,
 }
 
 /// One workload on one engine.

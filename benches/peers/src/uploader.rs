@@ -13,6 +13,7 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Context, Result, anyhow};
 
 use crate::engine::Setup;
+use crate::scenarios::Uploaded;
 
 pub struct Uploader {
     staging: PathBuf,
@@ -32,12 +33,18 @@ struct Destination {
     is_immutable: fn(&Path) -> bool,
     /// The names that make up the newest checkpoint.
     files: HashSet<OsString>,
+    newest: Uploaded,
 }
 
 impl Uploader {
     /// A file that `is_immutable` is copied once. Any other is copied for every checkpoint.
     pub fn new(setup: &Setup, is_immutable: fn(&Path) -> bool) -> Self {
-        let destination = Destination { directory: setup.checkpoints.clone(), is_immutable, files: HashSet::new() };
+        let destination = Destination {
+            directory: setup.checkpoints.clone(),
+            is_immutable,
+            files: HashSet::new(),
+            newest: Uploaded::default(),
+        };
         Self { staging: setup.staging.clone(), next_id: 0, destination: Some(destination), running: None }
     }
 
@@ -60,6 +67,11 @@ impl Uploader {
         running.queue.send((id, staged)).or_else(|_| self.wait())
     }
 
+    /// What the newest checkpoint took, once it has been waited for.
+    pub fn newest(&self) -> Result<Uploaded> {
+        Ok(self.destination.as_ref().context("a checkpoint is running or has failed")?.newest)
+    }
+
     /// Blocks until every submitted checkpoint is durable.
     pub fn wait(&mut self) -> Result<()> {
         if let Some(Running { queue, thread }) = self.running.take() {
@@ -73,17 +85,20 @@ impl Uploader {
 
 impl Destination {
     fn upload(&mut self, id: u64, staged: &Path) -> Result<()> {
-        let mut files = HashSet::new();
+        let (mut files, mut uploaded) = (HashSet::new(), Uploaded::default());
         for entry in fs::read_dir(staged)? {
             let entry = entry?;
             let (source, mut name) = (entry.path(), entry.file_name());
-            if !(self.is_immutable)(&source) {
+            let (is_immutable, bytes) = ((self.is_immutable)(&source), entry.metadata()?.len());
+            uploaded.total_bytes += bytes;
+            if !is_immutable {
                 name.push(format!(".{id}"));
             }
             if !self.files.contains(&name) {
                 let copy = self.directory.join(&name);
                 fs::copy(&source, &copy)?;
                 File::open(&copy)?.sync_all()?;
+                *(if is_immutable { &mut uploaded.data_bytes } else { &mut uploaded.metadata_bytes }) += bytes;
             }
             files.insert(name);
         }
@@ -92,7 +107,7 @@ impl Destination {
         for obsolete in self.files.difference(&files) {
             fs::remove_file(self.directory.join(obsolete))?;
         }
-        self.files = files;
+        (self.files, self.newest) = (files, uploaded);
         Ok(fs::remove_dir_all(staged)?)
     }
 }
@@ -117,6 +132,8 @@ mod tests {
         for (name, content) in [("b", "first"), ("c", "second"), ("manifest.1", "second")] {
             assert_eq!(fs::read_to_string(setup.checkpoints.join(name))?, content);
         }
+        let Uploaded { data_bytes, metadata_bytes, total_bytes } = uploader.newest()?;
+        assert_eq!((data_bytes, metadata_bytes, total_bytes), (6, 6, 18));
         assert_eq!(fs::read_dir(&setup.checkpoints)?.count(), 3);
         assert_eq!(fs::read_dir(&setup.staging)?.count(), 0);
         Ok(())

@@ -8,33 +8,77 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use self::ordered::{Fjall, Lmdb, Ordered, RocksDb};
+use self::ordered::{Fjall, Lmdb, Ordered, RocksDb, RocksDbJob};
+use self::siltstone::{RawStore, Siltstone, SiltstoneJob};
 use crate::args::Args;
 use crate::driver;
 use crate::engine::Engine;
-use crate::measurement::Run;
+use crate::measurement::Measurement;
+use crate::scenarios::{self, Job, Outcome, Plan, Records, Row, Scenario};
 
 /// The engine that ratios are taken against.
 pub const BASELINE: &str = "rocksdb-tuned";
 
 /// In running order.
 pub const ENGINES: &[Entry] = &[
-    Entry::of::<siltstone::Siltstone>("siltstone"),
-    Entry::of::<Ordered<RocksDb<false>>>("rocksdb"),
-    Entry::of::<Ordered<RocksDb<true>>>(BASELINE),
+    Entry::of::<Siltstone>("siltstone").records::<RawStore>().job::<SiltstoneJob>(),
+    Entry::of::<Ordered<RocksDb<false>>>("rocksdb").records::<RocksDb<false>>().job::<RocksDbJob<false, false>>(),
+    Entry::named("rocksdb-universal").records::<RocksDb<false, true>>().job::<RocksDbJob<true, false>>(),
+    Entry::named("rocksdb-ingest").job::<RocksDbJob<false, true>>().only(|row, _| row.is_rescale()),
+    // Its reads cost a whole run of their scenario.
+    Entry::of::<Ordered<RocksDb<true>>>(BASELINE)
+        .records::<RocksDb<true>>()
+        .only(|row, args| row.is_read() && args.names(BASELINE)),
     Entry::of::<Ordered<Fjall>>("fjall"),
     Entry::of::<Ordered<Lmdb>>("lmdb"),
     Entry::of::<hashmap::HashMaps>("hashmap"),
 ];
 
+type Workloads = fn(&str, &Path, &Args) -> Result<Vec<Measurement>>;
+type Rounds = fn(Plan, &Path, &Args) -> Result<Outcome>;
+type Rescale = fn(&Path, &Args) -> Result<Outcome>;
+
+/// What an engine takes part in, compiled for it: no timed call is dispatched dynamically.
 pub struct Entry {
     pub name: &'static str,
-    /// The workloads, compiled for this engine: no timed call is dispatched dynamically.
-    pub run: fn(&str, &Path, &Args) -> Result<Run>,
+    pub workloads: Option<Workloads>,
+    pub rounds: Option<Rounds>,
+    pub rescale: Option<Rescale>,
+    wanted: fn(Row, &Args) -> bool,
 }
 
 impl Entry {
+    const fn named(name: &'static str) -> Self {
+        Self { name, workloads: None, rounds: None, rescale: None, wanted: |_, _| true }
+    }
+
     const fn of<E: Engine>(name: &'static str) -> Self {
-        Self { name, run: driver::run::<E> }
+        Self { workloads: Some(driver::run::<E>), ..Self::named(name) }
+    }
+
+    const fn records<R: Records>(self) -> Self {
+        Self { rounds: Some(scenarios::rounds::<R>), ..self }
+    }
+
+    const fn job<J: Job>(self) -> Self {
+        Self { rescale: Some(scenarios::rescale::<J>), ..self }
+    }
+
+    const fn only(self, wanted: fn(Row, &Args) -> bool) -> Self {
+        Self { wanted, ..self }
+    }
+
+    /// Whether it has a figure for `row`.
+    pub fn reports(&self, row: Row, args: &Args) -> bool {
+        let takes_part = match row.scenario() {
+            Scenario::Rounds(_) => self.rounds.is_some(),
+            Scenario::Rescale => self.rescale.is_some(),
+        };
+        takes_part && (self.wanted)(row, args)
+    }
+
+    /// Whether it has a figure for anything that was chosen.
+    pub fn has_work(&self, args: &Args) -> bool {
+        (self.workloads.is_some() && args.workloads().next().is_some()) || !scenarios::chosen(self, args).is_empty()
     }
 }

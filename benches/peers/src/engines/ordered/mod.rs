@@ -17,7 +17,7 @@ use self::expiry::Expiry;
 pub use self::fjall::Fjall;
 use self::layout::{decode, decode_inner, decode_list, decode_sessions, encode_sessions, nested_key};
 pub use self::lmdb::Lmdb;
-pub use self::rocksdb::RocksDb;
+pub use self::rocksdb::{RocksDb, RocksDbJob};
 use self::rows::{Access, Rows};
 use self::timers::TimerQueue;
 use crate::engine::{Element, Engine, Key, MapKey, Setup, Side, States, Value, Window};

@@ -1,5 +1,8 @@
 //! Siltstone through its typed API, with default settings and the default codec.
 
+mod job;
+mod records;
+
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,6 +11,8 @@ use siltstone::{
     Ttl, ValueHandle, ValueState,
 };
 
+pub use self::job::SiltstoneJob;
+pub use self::records::RawStore;
 use crate::engine::{Element, Engine, Key, MapKey, Setup, Side, Value, Window};
 use crate::sessions::{Session, place};
 

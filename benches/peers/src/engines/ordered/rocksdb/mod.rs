@@ -1,16 +1,21 @@
 //! RocksDB, with its default tables or tuned for data that fits in memory. Each column is a column family.
 
+mod import;
+mod job;
+mod records;
+
 use std::ops::ControlFlow;
 
 use anyhow::{Context, Result};
 use rocksdb::checkpoint::Checkpoint;
 use rocksdb::{
-    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, CompactionDecision, DB, DBCompressionType,
-    DBRawIterator, DEFAULT_COLUMN_FAMILY_NAME, DataBlockIndexType, Options, ReadOptions, SliceTransform,
-    WaitForCompactOptions, WriteBatch, WriteOptions,
+    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, CompactionDecision, DB, DBCompactionStyle,
+    DBCompressionType, DBRawIterator, DEFAULT_COLUMN_FAMILY_NAME, DataBlockIndexType, Options, ReadOptions,
+    SliceTransform, WaitForCompactOptions, WriteBatch, WriteOptions,
 };
 use self_cell::self_cell;
 
+pub use self::job::RocksDbJob;
 use super::expiry::Expiry;
 use super::memory::Memory;
 use super::rows::{Access, Rows};
@@ -20,7 +25,7 @@ use crate::uploader::Uploader;
 /// The built-in operator that Flink uses for lists. It is C++, so a merge never calls back into Rust. Elements have
 /// one size and need no delimiter.
 const LIST_APPEND: &str = "merge_operator={id=StringAppendTESTOperator;delimiter=}";
-/// What Flink batches for its timers.
+/// What Flink batches for its timers, and when it rescales.
 const BATCH_WRITES_MAX: usize = 500;
 
 struct Family<'db> {
@@ -52,11 +57,18 @@ self_cell!(
     }
 );
 
-pub struct RocksDb<const TUNED: bool> {
+/// With level compaction, unless `UNIVERSAL`.
+pub struct RocksDb<const TUNED: bool, const UNIVERSAL: bool = false> {
     db: Database,
     read: ReadOptions,
     write: WriteOptions,
     uploader: Uploader,
+}
+
+fn unlogged() -> WriteOptions {
+    let mut write = WriteOptions::default();
+    write.disable_wal(true);
+    write
 }
 
 fn family_name(column: usize) -> String {
@@ -65,6 +77,7 @@ fn family_name(column: usize) -> String {
 
 fn family_options(
     tuned: bool,
+    universal: bool,
     access: Access,
     memory: &Memory,
     cache: &Cache,
@@ -73,6 +86,9 @@ fn family_options(
     let mut options = Options::default().get_options_from_string(LIST_APPEND)?;
     options.set_write_buffer_size(memory.memtable_bytes);
     options.set_compression_type(if tuned { DBCompressionType::None } else { DBCompressionType::Snappy });
+    if universal {
+        options.set_compaction_style(DBCompactionStyle::Universal);
+    }
     if access.prefix_bytes() > 0 {
         options.set_prefix_extractor(SliceTransform::create_fixed_prefix(access.prefix_bytes()));
     }
@@ -99,7 +115,7 @@ fn family_options(
     Ok(options)
 }
 
-impl<const TUNED: bool> RocksDb<TUNED> {
+impl<const TUNED: bool, const UNIVERSAL: bool> RocksDb<TUNED, UNIVERSAL> {
     #[inline]
     fn write(
         &mut self,
@@ -117,7 +133,7 @@ impl<const TUNED: bool> RocksDb<TUNED> {
     }
 }
 
-impl<const TUNED: bool> Rows for RocksDb<TUNED> {
+impl<const TUNED: bool, const UNIVERSAL: bool> Rows for RocksDb<TUNED, UNIVERSAL> {
     fn open(setup: &Setup, columns: &[Access], expiry: Option<&Expiry>) -> Result<Self> {
         let memory = Memory::divide(setup.memory_bytes, columns.len());
         let cache = if TUNED {
@@ -132,7 +148,7 @@ impl<const TUNED: bool> Rows for RocksDb<TUNED> {
         // There is one writer, which then inserts without atomic read-modify-writes.
         options.set_allow_concurrent_memtable_write(!TUNED);
         let describe = |(column, &access)| {
-            let options = family_options(TUNED, access, &memory, &cache, expiry)?;
+            let options = family_options(TUNED, UNIVERSAL, access, &memory, &cache, expiry)?;
             Ok(ColumnFamilyDescriptor::new(family_name(column), options))
         };
         let descriptors = columns.iter().enumerate().map(describe).collect::<Result<Vec<_>>>()?;
@@ -144,10 +160,8 @@ impl<const TUNED: bool> Rows for RocksDb<TUNED> {
             };
             columns.iter().enumerate().map(family).collect::<Result<_>>()
         })?;
-        let mut write = WriteOptions::default();
-        write.disable_wal(true);
         let uploader = Uploader::new(setup, |path| path.extension().is_some_and(|extension| extension == "sst"));
-        Ok(Self { db, read: ReadOptions::default(), write, uploader })
+        Ok(Self { db, read: ReadOptions::default(), write: unlogged(), uploader })
     }
 
     fn get(&self, column: usize, key: &[u8]) -> Result<Option<impl AsRef<[u8]>>> {

@@ -1,0 +1,101 @@
+//! The figures that scenarios yield.
+
+use std::fmt;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use super::{Plan, Scenario};
+
+/// In running order, with the rows of a scenario together.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+pub enum Row {
+    /// Bytes uploaded per changed byte, with 1% rewritten between checkpoints
+    UploadMean,
+    /// The same, in the worst checkpoint
+    UploadWorst,
+    /// The largest checkpoint over the live data
+    UploadSize,
+    /// The writer's stop for a checkpoint, at p99
+    Pause,
+    /// The slowest of the 1,000 writes after it, at p99
+    PauseNext,
+    /// Read keys chosen uniformly, after those checkpoints
+    SteadyGet,
+    /// Read keys that are absent, after those checkpoints
+    SteadyMiss,
+    /// Like steady-get, after reopening
+    ReopenedGet,
+    /// Like steady-miss, after reopening
+    ReopenedMiss,
+    /// Data uploaded by a checkpoint with no change
+    UploadIdle,
+    /// Like upload-mean, with JSON values
+    UploadJson,
+    /// Like upload-mean, with keys chosen by Zipf 0.99
+    UploadSkew,
+    /// Like pause, with a tenth of --keys writes between checkpoints
+    PauseLarge,
+    /// Restore two subtasks into empty directories
+    Restore,
+    /// Copy the restored directories with cp -r
+    RestoreCopy,
+    /// Go from two subtasks to three
+    RescaleOut,
+    /// Go from three subtasks to two
+    RescaleIn,
+    /// The most that a rescaled subtask downloads, over its share
+    RescaleDownload,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Unit {
+    pub symbol: &'static str,
+    /// The heading of its table.
+    pub title: &'static str,
+    pub decimals: usize,
+}
+
+impl Row {
+    pub fn scenario(self) -> Scenario {
+        match self {
+            Self::UploadJson => Scenario::Rounds(Plan::Json),
+            Self::UploadSkew => Scenario::Rounds(Plan::Skew),
+            Self::PauseLarge => Scenario::Rounds(Plan::Large),
+            Self::Restore | Self::RestoreCopy | Self::RescaleOut | Self::RescaleIn | Self::RescaleDownload => {
+                Scenario::Rescale
+            }
+            _ => Scenario::Rounds(Plan::Uniform),
+        }
+    }
+
+    pub fn is_read(self) -> bool {
+        matches!(self, Self::SteadyGet | Self::SteadyMiss | Self::ReopenedGet | Self::ReopenedMiss)
+    }
+
+    pub fn is_rescale(self) -> bool {
+        matches!(self, Self::RescaleOut | Self::RescaleIn | Self::RescaleDownload)
+    }
+
+    pub fn unit(self) -> Unit {
+        let (symbol, title, decimals) = match self {
+            Self::UploadMean | Self::UploadWorst | Self::UploadJson | Self::UploadSkew => {
+                ("B/B", "Bytes uploaded per changed byte", 2)
+            }
+            Self::UploadSize | Self::RescaleDownload => ("x", "Ratio of sizes", 2),
+            Self::Pause | Self::PauseNext | Self::PauseLarge => ("us", "Microseconds at p99", 1),
+            Self::SteadyGet | Self::SteadyMiss | Self::ReopenedGet | Self::ReopenedMiss => {
+                ("ns/op", "Nanoseconds per read", 1)
+            }
+            Self::UploadIdle => ("B", "Bytes", 0),
+            Self::Restore | Self::RestoreCopy | Self::RescaleOut | Self::RescaleIn => ("ms", "Milliseconds", 1),
+        };
+        Unit { symbol, title, decimals }
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.to_possible_value().expect("no row is skipped").get_name())
+    }
+}
