@@ -60,8 +60,7 @@ struct Worker {
 struct Shared {
     queue: Monitor<Queue>,
     worker: Mutex<Worker>,
-    /// The id of the last checkpoint that has ended, and of the last one whose interval has passed.
-    finished: AtomicU64,
+    /// The id of the last checkpoint whose interval has passed.
     elapsed: AtomicU64,
 }
 
@@ -74,7 +73,6 @@ impl Shared {
         while let Some(request) = self.queue.update(next) {
             let running = request.running.clone();
             let outcome = catching_panics(|| self.worker.lock().complete(request));
-            self.finished.store(running.id.0, Ordering::Relaxed);
             running.end(outcome);
         }
     }
@@ -129,8 +127,7 @@ impl Checkpointer {
     ) -> Self {
         let (budget, commits, last_id) = (uploader.transfers.budget.clone(), coordinator.is_some(), ticket.last_id().0);
         let worker = Mutex::new(Worker { uploader, coordinator, observer });
-        let shared =
-            Arc::new(Shared { queue: Monitor::default(), worker, finished: last_id.into(), elapsed: u64::MAX.into() });
+        let shared = Arc::new(Shared { queue: Monitor::default(), worker, elapsed: u64::MAX.into() });
         let checkpointer = Self { shared, budget, interval, timeout, commits, last_id, started: VecDeque::new() };
         checkpointer.start_interval();
         checkpointer
@@ -146,8 +143,7 @@ impl Checkpointer {
 
     #[inline]
     pub(crate) fn is_due(&self) -> bool {
-        let is_last = |id: &AtomicU64| id.load(Ordering::Relaxed) == self.last_id;
-        is_last(&self.shared.elapsed) && is_last(&self.shared.finished)
+        self.shared.elapsed.load(Ordering::Relaxed) == self.last_id && self.started.iter().all(|it| it.has_ended())
     }
 
     fn next_id(&self, purpose: &Purpose) -> Result<CheckpointId> {
