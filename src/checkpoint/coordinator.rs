@@ -37,7 +37,7 @@ pub(super) enum Source {
     Nothing,
     Checkpoint(Attempt),
     /// With the digest of its record.
-    Savepoint(u128),
+    Savepoint(#[serde(with = "postcard::fixint::le")] u128),
 }
 
 /// Lets a store join one run of a job. Send it to each subtask, through any serde format.

@@ -16,7 +16,24 @@ pub(crate) struct OperatorState {
 pub(crate) enum OperatorData {
     Split(Vec<Vec<u8>>),
     Union(Vec<Vec<u8>>),
-    Broadcast(BTreeMap<Vec<u8>, Vec<u8>>),
+    Broadcast(#[serde(with = "pairs")] BTreeMap<Vec<u8>, Vec<u8>>),
+}
+
+/// A map as a sequence, since formats such as JSON take only text as a key.
+mod pairs {
+    use std::collections::BTreeMap;
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    type Map = BTreeMap<Vec<u8>, Vec<u8>>;
+
+    pub(super) fn serialize<S: Serializer>(map: &Map, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(map)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Map, D::Error> {
+        Vec::deserialize(deserializer).map(Map::from_iter)
+    }
 }
 
 impl OperatorData {
