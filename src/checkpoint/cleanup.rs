@@ -103,8 +103,8 @@ pub(super) fn from_outside(folder: &Folder, mode: Cleanup) -> Result<CleanupRepo
 
 /// Commits the newest checkpoint again under a new epoch, which makes orphans of all that was uncommitted.
 fn take_over(folder: &Folder) -> Result<()> {
-    let (epoch, newest) = folder.claim()?;
-    let Some(newest) = newest else {
+    let epoch = folder.claim()?;
+    let Some(newest) = folder.newest()? else {
         let older = unneeded(folder, &HashSet::new())?.into_iter().filter(|name| name.attempt().epoch < epoch);
         return folder.check_epoch(epoch).and_then(|()| folder.remove(older));
     };

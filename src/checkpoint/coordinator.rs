@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,7 @@ use super::cleanup;
 use super::commit::{Commit, Origin, Subtask};
 use super::folder::Folder;
 use super::location::{CheckpointInfo, Location};
-use super::name::{Attempt, CheckpointId, Epoch, Name};
+use super::name::{Attempt, COMMITS, CheckpointId, Epoch, Name};
 use super::report::CheckpointReport;
 use super::savepoint;
 use super::subtask::Prepared;
@@ -26,6 +27,7 @@ pub enum Start {
     #[default]
     Newest,
     /// At an older checkpoint that is still retained. The newer ones go when the job completes its first own.
+    /// This works even if the newest is damaged.
     Checkpoint(CheckpointId),
     /// At a savepoint, which is only read and is no longer needed once a checkpoint has completed. From then on the
     /// job resumes from its own checkpoints, so a restart with the same option does not go back.
@@ -117,12 +119,13 @@ impl CoordinatorBuilder {
         }
         let folder = self.location.folder()?;
         // A job that cannot start should not stop the one that is running.
-        if let Ok(newest) = folder.newest() {
-            folder.refuse_savepoint(newest.as_ref())?;
-            self.choose(&folder, newest)?;
-        }
-        let (epoch, newest) = folder.claim()?;
-        let last_id = newest.as_ref().map_or(CheckpointId(0), |newest| newest.attempt.id);
+        let newest = self.newest(&folder)?;
+        folder.refuse_savepoint(newest.as_ref())?;
+        self.choose(&folder, newest)?;
+
+        let epoch = folder.claim()?;
+        let newest = self.newest(&folder)?;
+        let last_id = folder.newest_attempt()?.map_or(CheckpointId(0), |newest| newest.id);
         let (source, base) = self.choose(&folder, newest)?;
         let (origin, last_id, newest) = match (source, &self.start, base) {
             (Source::Savepoint(digest), Start::Savepoint(location), Some(savepoint)) => {
@@ -133,6 +136,23 @@ impl CoordinatorBuilder {
         let ticket = Ticket { epoch, source, last_id, operators: self.operators };
         let (retain, alone) = (self.retain, self.alone.is_some());
         Ok(Coordinator { folder, ticket, retain, alone, origin, last_id, newest, needs: HashMap::new() })
+    }
+
+    /// If the newest record is lost, one that the user has named stands in for it. Which others were retained is then
+    /// unknown.
+    fn newest(&self, folder: &Folder) -> Result<Option<Commit>> {
+        let is_lost = |error: &Error| match error {
+            Error::Io { source, .. } => source.kind() == ErrorKind::NotFound,
+            error => matches!(error, Error::Corrupt { .. }),
+        };
+        match (folder.newest(), &self.start) {
+            (Err(error), Start::Checkpoint(id)) if is_lost(&error) => {
+                let records = folder.list(COMMITS)?.into_iter().filter(|name| matches!(name, Name::Record(_)));
+                let named = records.map(Name::attempt).filter(|attempt| attempt.id == *id).max().ok_or(error)?;
+                Ok(Some(Commit { retained: Vec::new(), ..folder.read(named)? }))
+            }
+            (newest, _) => newest,
+        }
     }
 
     fn choose(&self, folder: &Folder, newest: Option<Commit>) -> Result<(Source, Option<Commit>)> {

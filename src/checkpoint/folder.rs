@@ -42,7 +42,7 @@ impl Folder {
         Commit::from_bytes(&bytes, attempt, &self.path(name))
     }
 
-    fn newest_attempt(&self) -> Result<Option<Attempt>> {
+    pub(super) fn newest_attempt(&self) -> Result<Option<Attempt>> {
         Ok(self.list(COMMITS)?.into_iter().filter(|name| !matches!(name, Name::Draft(_))).map(Name::attempt).max())
     }
 
@@ -90,12 +90,9 @@ impl Folder {
         }
     }
 
-    /// Claims the next epoch, and only then looks for the newest checkpoint. An earlier writer that commits after
-    /// this look finds the claim before it acknowledges anything.
-    pub(super) fn claim(&self) -> Result<(Epoch, Option<Commit>)> {
-        if self.highest_claim()?.is_none() {
-            self.refuse_savepoint(self.newest()?.as_ref())?;
-        }
+    /// Claims the next epoch. Choose a checkpoint only afterwards: an earlier writer that commits after that look
+    /// finds the claim before it acknowledges anything.
+    pub(super) fn claim(&self) -> Result<Epoch> {
         self.0.prepare(&[EPOCHS, COMMITS, DATA])?;
         let epoch = loop {
             let highest = self.highest_claim()?.max(self.newest_attempt()?.map(|attempt| attempt.epoch));
@@ -111,6 +108,6 @@ impl Folder {
         self.0.sync(EPOCHS)?;
         // A writer that was killed before this sync left a record that a power cut could still take back.
         self.0.sync(COMMITS)?;
-        Ok((epoch, self.newest()?))
+        Ok(epoch)
     }
 }
