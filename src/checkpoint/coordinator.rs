@@ -167,6 +167,10 @@ impl CoordinatorBuilder {
                 let absent = || Error::Invalid(format!("there is no savepoint in {}", from.root().display()));
                 match (from.newest()?, newest.as_ref().and_then(|newest| newest.origin.as_ref())) {
                     (Some(savepoint), Some(origin)) if origin.digest == savepoint.digest() => own(newest),
+                    // Another job's checkpoints may stand in for a savepoint, and that job may have gone on since.
+                    (Some(other), Some(origin)) if !other.is_savepoint && origin.location == location.to_string() => {
+                        own(newest)
+                    }
                     (Some(savepoint), _) => (Source::Savepoint(savepoint.digest()), Some(savepoint)),
                     // A job that has started from a savepoint no longer needs it to exist.
                     (None, Some(origin)) if origin.location == location.to_string() => own(newest),
