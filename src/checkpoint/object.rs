@@ -122,7 +122,8 @@ pub(super) fn upload(
     advance: &dyn Fn(u64) -> Result<()>,
 ) -> Result<Stored> {
     let mut stored = Stored { attempt, subtask, file: file.id, bytes: 0, table_bytes: 0, table_digest: 0 };
-    let frame_bytes = (file.bytes as usize / 32).min(budget.limit_bytes() / 256).next_power_of_two();
+    // A download of some key groups wastes up to three frames, which should be little of the file.
+    let frame_bytes = (file.bytes as usize / 128).min(budget.limit_bytes() / 256).next_power_of_two();
     let frame_bytes = frame_bytes.clamp(FRAME_BYTES_MIN, FRAME_BYTES_MAX);
     // Two buffers, and the compressor's tables.
     let _buffers = budget.lease(4 * frame_bytes);
