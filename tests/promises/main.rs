@@ -2,6 +2,7 @@
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
 #[macro_use]
+#[path = "../support/rig.rs"]
 mod rig;
 #[path = "../support/sim_fs.rs"]
 mod sim_fs;

@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use anyhow::{Context, Result, ensure};
 use siltstone::Error;
 
-use crate::rig::{COMMITS, DATA, Job, REMOTE, Rig, WORK};
+use crate::rig::{COMMITS, DATA, Job, REMOTE, Rig, WORK, interleave};
 use crate::sim_fs::{Op, OpKind, SimFs};
 
 #[derive(Clone, Copy, Debug)]
@@ -224,20 +224,6 @@ fn doomed_job(rig: &Rig) -> Result<Job> {
     job.run_to(30)?;
     job.store.compact()?;
     Ok(job)
-}
-
-/// Runs `outer`, with `inner` before its operation `offset`. It returns `None` if `outer` has no such operation.
-fn interleave<O, I: Send + 'static>(
-    fs: &SimFs,
-    offset: u64,
-    outer: impl FnOnce() -> O,
-    inner: impl FnOnce() -> I + Send + 'static,
-) -> Option<(O, I)> {
-    let (sender, receiver) = mpsc::channel();
-    fs.before(fs.ops() + offset, move || _ = sender.send(inner()));
-    let outer = outer();
-    fs.heal();
-    Some((outer, receiver.try_recv().ok()?))
 }
 
 fn assert_fenced_for_good(rig: &Rig, mut zombie: Job) {

@@ -60,7 +60,9 @@ fn any_checkpoint_file_truncated_extended_or_removed() -> Result<()> {
     for (path, len) in rig.fs.files(REMOTE) {
         for new_len in [0, len / 2, len.saturating_sub(1), len + 1] {
             let refused = is_refused(&rig, &[&path], |rig| rig.edit(&path, |bytes| bytes.resize(new_len, 0)));
-            assert_eq!(refused, needed.contains(&path), "{path:?} at {new_len} bytes");
+            // A data file is read by ranges, so a byte past its end is never seen.
+            let is_read = new_len <= len || !path.starts_with(DATA);
+            assert_eq!(refused, needed.contains(&path) && is_read, "{path:?} at {new_len} bytes");
         }
         assert_eq!(is_refused(&rig, &[&path], |rig| rig.fs.delete(&path)), needed.contains(&path), "{path:?}");
     }
@@ -111,9 +113,13 @@ fn a_damaged_working_file_fails_the_checkpoint_and_keeps_the_previous() -> Resul
     job.store.compact()?;
     let path = rig.files(WORK, "sst").into_keys().rfind(|path| !old_files.contains_key(path)).expect("a new file");
     rig.flip_middle_byte(&path);
-    let remote = rig.fs.files(REMOTE);
+    let remote = rig.bytes(REMOTE);
     assert_fails!(job.commit_at(40), Error::Corrupt { .. }, file_name(&path));
-    assert_eq!(rig.fs.files(REMOTE), remote);
+    // The sound files that were uploaded first stay, for the next attempt.
+    let id = file_name(&path).trim_start_matches("silt-").trim_end_matches(".sst");
+    let mut after = rig.bytes(REMOTE);
+    after.retain(|path, _| remote.contains_key(path) || !path.starts_with(DATA) || file_name(path).contains(id));
+    assert_eq!(after, remote);
     drop(job);
     assert_eq!(rig.restored()?, 20);
     rig.job()?.commit_at(40)?;

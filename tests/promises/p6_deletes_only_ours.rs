@@ -28,7 +28,17 @@ fn foreign_files_survive_in_every_folder() -> Result<()> {
     let rig = Rig::new();
     rig.job_after(&[20])?;
     let ours = rig.fs.files("");
-    let common = ["notes.txt", "000001.sst", "silt-1.sst", "1.epoch", "9-9.checkpoint", ".hidden", "LOCK"];
+    let common = [
+        "notes.txt",
+        "000001.sst",
+        "silt-1.sst",
+        "1.epoch",
+        "1_1.epoch",
+        "1_1-1-0-1.data",
+        "9-9.checkpoint",
+        ".hidden",
+        "LOCK",
+    ];
     let names =
         Vec::from_iter(ours.keys().flat_map(|path| lookalikes(file_name(path))).chain(common.map(String::from)));
     let mut folders = Vec::from_iter(ours.keys().filter_map(|path| path.parent()).chain([Path::new(REMOTE)]));

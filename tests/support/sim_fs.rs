@@ -56,6 +56,7 @@ struct State {
     ids_drawn: u64,
     ops: u64,
     bytes_read: BTreeMap<PathBuf, u64>,
+    times_named: BTreeMap<PathBuf, u32>,
     failing: Range<u64>,
     capacity_bytes: Option<usize>,
     ignored_syncs: Vec<(OpKind, PathBuf)>,
@@ -159,6 +160,7 @@ impl State {
             return Err(ErrorKind::AlreadyExists.into());
         }
         dir.change(vec![(name, Some(node))]);
+        *self.times_named.entry(normal(path)).or_default() += 1;
         Ok(())
     }
 
@@ -300,6 +302,13 @@ impl SimFs {
         self.0.lock().files().filter(|(path, _)| path.starts_with(&under)).collect()
     }
 
+    /// The paths at and below `under` that have been created or renamed to more than once.
+    pub fn names_reused(&self, under: impl AsRef<Path>) -> Vec<PathBuf> {
+        let (under, state) = (normal(under.as_ref()), self.0.lock());
+        let reused = state.times_named.iter().filter(|(path, times)| path.starts_with(&under) && **times > 1);
+        reused.map(|(path, _)| path.clone()).collect()
+    }
+
     pub fn get(&self, path: impl AsRef<Path>) -> Option<Vec<u8>> {
         Some(self.0.lock().file(path.as_ref()).ok()?.lock().bytes.clone())
     }
@@ -355,9 +364,14 @@ impl Fs for SimFs {
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
+        self.open_at(path, 0)
+    }
+
+    fn open_at(&self, path: &Path, offset: u64) -> io::Result<Box<dyn Read + Send>> {
         self.begin(OpKind::Open, path)?;
         let inode = self.0.lock().file(path)?;
-        Ok(Box::new(OpenFile { fs: self.clone(), path: normal(path), inode, offset: 0 }))
+        let offset = inode.lock().bytes.len().min(offset as usize);
+        Ok(Box::new(OpenFile { fs: self.clone(), path: normal(path), inode, offset }))
     }
 
     fn map(&self, path: &Path) -> io::Result<Bytes> {
@@ -372,6 +386,7 @@ impl Fs for SimFs {
         let (inode, new_name) = (state.file(from)?, state.parent(to)?.1);
         let (dir, old_name) = state.parent(from)?;
         dir.change(vec![(old_name, None), (new_name, Some(Node::File(inode)))]);
+        *state.times_named.entry(normal(to)).or_default() += 1;
         Ok(())
     }
 

@@ -1,12 +1,16 @@
 //! A simulated machine, and a stream job whose right state is known at every position.
+#![allow(dead_code, reason = "each test binary uses a part of it")]
 
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
 use anyhow::ensure;
 use siltstone::engine::Tuning;
-use siltstone::{Budget, Builder, CheckpointReport, Key, ManualClock, Result, Store, ValueHandle, ValueState};
+use siltstone::{
+    Budget, Builder, CheckpointReport, Key, Location, ManualClock, Result, Start, Store, ValueHandle, ValueState,
+};
 
 use crate::sim_fs::SimFs;
 
@@ -63,6 +67,20 @@ impl Rig {
         self.builder_in(WORK)
     }
 
+    pub fn location(&self, dir: &str) -> Location {
+        Location::on(self.fs.clone(), dir)
+    }
+
+    /// The ids of the retained checkpoints, newest first.
+    pub fn listed(&self) -> Result<Vec<u64>> {
+        Ok(self.location(REMOTE).list()?.iter().map(|info| info.id.0).collect())
+    }
+
+    /// The bytes of each file below `dir`.
+    pub fn bytes(&self, dir: &str) -> BTreeMap<PathBuf, Vec<u8>> {
+        self.fs.files(dir).into_keys().filter_map(|path| Some((path.clone(), self.fs.get(path)?))).collect()
+    }
+
     pub fn job(&self) -> Result<Job> {
         Job::open(self.builder())
     }
@@ -76,7 +94,11 @@ impl Rig {
 
     /// Opens the job, checks its state, and returns its position.
     pub fn restored(&self) -> anyhow::Result<u64> {
-        let mut job = self.job()?;
+        self.restored_from(Start::Newest)
+    }
+
+    pub fn restored_from(&self, start: Start) -> anyhow::Result<u64> {
+        let mut job = Job::open(self.builder().start(start))?;
         job.verify()?;
         Ok(job.position)
     }
@@ -125,6 +147,20 @@ impl Rig {
             bytes[middle] ^= 1;
         });
     }
+}
+
+/// Runs `outer`, with `inner` before its operation `offset`. It returns `None` if `outer` has no such operation.
+pub fn interleave<O, I: Send + 'static>(
+    fs: &SimFs,
+    offset: u64,
+    outer: impl FnOnce() -> O,
+    inner: impl FnOnce() -> I + Send + 'static,
+) -> Option<(O, I)> {
+    let (sender, receiver) = mpsc::channel();
+    fs.before(fs.ops() + offset, move || _ = sender.send(inner()));
+    let outer = outer();
+    fs.heal();
+    Some((outer, receiver.try_recv().ok()?))
 }
 
 pub fn file_name(path: &Path) -> &str {
