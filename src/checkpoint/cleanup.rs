@@ -18,7 +18,7 @@ pub enum Cleanup {
     DryRun,
     /// The orphans. This is safe beside a running job.
     Orphans,
-    /// The uncommitted files too. It is for a job that has stopped: one that has not is fenced.
+    /// The uncommitted files too. It is for a job that has stopped: if there are any, one that has not is fenced.
     TakeOver,
 }
 

@@ -38,3 +38,7 @@ pub use subtask::Prepared;
 pub(crate) use subtask::{Restored, Uploader};
 pub use transfer::Progress;
 pub(crate) use transfer::{ProgressObserver, Transfers};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/checkpoints.md")]
+struct Manual;
