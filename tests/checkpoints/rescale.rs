@@ -94,7 +94,7 @@ fn files_fetched_in_part_survive_a_restart_a_savepoint_and_further_rescales() ->
 
     open(&rig, 4, &model)?.verify()?;
     open(&rig, 1, &model)?.verify()?;
-    for parallelism in [7, 2] {
+    for parallelism in [5, 2] {
         let mut cluster = rescaled(&rig, parallelism, &model, total_bytes)?;
         assert_eq!(cluster.checkpoint()?.new.files, 0);
         cluster.verify()?;
