@@ -19,6 +19,9 @@ pub use checkpoint::{
 };
 pub use error::{Error, Result};
 pub use fs::{Clock, ManualClock, SystemClock};
+/// The release of `object_store` that [`Location::object_store`] takes.
+#[cfg(feature = "object-store")]
+pub use object_store;
 #[cfg(fuzzing)]
 pub use sst::fuzz;
 pub use state::{
