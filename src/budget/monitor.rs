@@ -49,24 +49,42 @@ impl<T> Monitor<T> {
 /// A result that one thread produces and others wait for.
 #[derive(Clone)]
 pub(crate) struct Promise<T> {
-    result: Arc<Monitor<Option<T>>>,
+    slot: Arc<Monitor<Slot<T>>>,
     budget: Budget,
+}
+
+struct Slot<T> {
+    result: Option<T>,
+    then: Option<Box<dyn FnOnce() + Send>>,
 }
 
 impl<T: Clone> Promise<T> {
     pub(crate) fn new(budget: &Budget) -> Self {
-        Self { result: Arc::new(Monitor::new(None)), budget: budget.clone() }
+        Self { slot: Arc::new(Monitor::new(Slot { result: None, then: None })), budget: budget.clone() }
     }
 
     pub(crate) fn fulfil(&self, result: T) {
-        self.result.update(|slot| *slot = Some(result));
+        self.change(|slot| slot.result = Some(result));
+    }
+
+    /// Calls `then`, which must be brief, as soon as there is a result.
+    pub(crate) fn then(&self, then: impl FnOnce() + Send + 'static) {
+        self.change(|slot| slot.then = Some(Box::new(then)));
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Slot<T>)) {
+        let then = self.slot.update(|slot| {
+            change(slot);
+            slot.then.take_if(|_| slot.result.is_some())
+        });
+        then.into_iter().for_each(|then| then());
     }
 
     pub(crate) fn is_fulfilled(&self) -> bool {
-        self.result.lock().is_some()
+        self.slot.lock().result.is_some()
     }
 
     pub(crate) fn wait(&self) -> T {
-        self.result.wait(&self.budget, |slot| slot.clone())
+        self.slot.wait(&self.budget, |slot| slot.result.clone())
     }
 }

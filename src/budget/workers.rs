@@ -94,7 +94,9 @@ impl Workers {
         if !self.is_simulated() && !mem::replace(&mut state.timer_thread, true) {
             self.spawn("silt-timer", Pool::serve_timers);
         }
-        self.0.timer_set.notify_one();
+        if state.timers.first_key_value().is_some_and(|(first, _)| first.1 == order) {
+            self.0.timer_set.notify_one();
+        }
     }
 
     fn spawn(&self, name: &str, body: impl FnOnce(&Pool) + Send + 'static) {

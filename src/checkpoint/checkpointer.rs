@@ -184,8 +184,9 @@ impl Checkpointer {
         // Behind an upload that hangs, cancelled checkpoints would otherwise pile up with the files that they pin.
         queue.requests.retain(|request| !request.running.has_ended());
         if !std::mem::replace(&mut queue.draining, true) {
-            let shared = self.shared.clone();
-            self.budget.workers().submit(Lane::Upload, move || shared.drain());
+            // Each thread that is woken here may take the writer's core, so the flush wakes this one.
+            let (shared, budget) = (self.shared.clone(), self.budget.clone());
+            snapshot.when_ready(move || budget.workers().submit(Lane::Upload, move || shared.drain()));
         }
         let pause = monotonic_now() - started;
         queue.requests.push_back(Request { running: running.clone(), purpose, snapshot, contents, started, pause });

@@ -58,7 +58,11 @@ impl Location {
 
     #[cfg(not(feature = "object-store"))]
     fn from_url(url: &str) -> Result<Arc<dyn Storage>> {
-        Err(Error::Invalid(format!("{url} is not a directory; s3://, gs:// and az:// need the `object-store` feature")))
+        // The rest of the URL may hold a secret.
+        let scheme = url.split(':').next().unwrap_or_default();
+        Err(Error::Invalid(format!(
+            "{scheme}:// is not a directory; s3://, gs:// and az:// need the `object-store` feature"
+        )))
     }
 
     /// Puts a plain path on `fs`.

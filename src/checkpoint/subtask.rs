@@ -117,7 +117,10 @@ impl Uploader {
         let covered = parts.iter().filter_map(|part| part.manifest.key_groups().intersect(own));
         if covered.map(|groups| groups.iter().count()).sum::<usize>() != own.iter().count() {
             let uid = &self.subtask.uid;
-            return Err(Error::Incompatible(format!("the checkpoint of {uid:?} lacks some of the key groups {own}")));
+            let stored = Vec::from_iter(parts.iter().map(|part| part.manifest.key_groups().to_string())).join(", ");
+            return Err(Error::Incompatible(format!(
+                "operator {uid:?} is stored with key groups {stored}, and this store needs {own}"
+            )));
         }
         Ok(())
     }

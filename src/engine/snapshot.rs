@@ -18,6 +18,11 @@ impl PendingSnapshot {
     pub fn wait(self) -> Result<Snapshot> {
         self.0.wait()
     }
+
+    /// Calls `then`, which must be brief, once [`Self::wait`] would return at once.
+    pub(crate) fn when_ready(&self, then: impl FnOnce() + Send + 'static) {
+        self.0.then(then);
+    }
 }
 
 impl fmt::Debug for PendingSnapshot {

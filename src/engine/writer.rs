@@ -296,7 +296,9 @@ impl Writer {
         self.refresh();
         // Rows that await a flush cannot leave the cache. Their records there are no larger than in the memtable.
         let pinned = self.sources.memtable_bytes();
-        let evictable = self.cache.row_bytes() > pinned + pinned / 4 || pinned == 0;
+        // While the cache holds every row, no miss has to ask the files. That is worth waiting for a flush.
+        let flush_first = self.cache.holds_everything() && pinned > self.memtable_bytes_max / 4;
+        let evictable = (self.cache.row_bytes() > pinned + pinned / 4 && !flush_first) || pinned == 0;
         if self.sources.active.release_spare_pages()
             || self.report() < before
             || (evictable && self.cache.evict(self.sources.version.flushed))

@@ -31,7 +31,7 @@ impl Site {
         let mut tuning = Tuning::default();
         tuning.memtable_bytes_max /= self.scale;
         tuning.file_bytes_max /= self.scale;
-        tuning.step_bytes_min /= self.scale;
+        tuning.step_bytes /= self.scale;
         tuning
     }
 
@@ -79,7 +79,7 @@ fn no_checkpoint_spikes(scale: usize) -> Result<()> {
     let (worst, mean) = (uploads.iter().copied().max().unwrap_or(0), uploads.iter().sum::<usize>() / uploads.len());
     let figures = format!("changing {change_bytes} bytes uploads {mean} on average and {worst} at worst");
     println!("{figures}");
-    assert!(worst <= 8 * change_bytes + site.tuning().step_bytes_min, "{figures}");
+    assert!(worst <= 8 * change_bytes + site.tuning().step_bytes, "{figures}");
     Ok(())
 }
 

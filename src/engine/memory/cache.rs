@@ -74,6 +74,10 @@ impl Cache {
         self.rows.bytes()
     }
 
+    pub(in crate::engine) fn holds_everything(&self) -> bool {
+        self.complete.is_empty()
+    }
+
     pub(in crate::engine) fn is_full(&self) -> bool {
         self.rows.arena.is_full()
     }
