@@ -109,6 +109,11 @@ impl Error {
         Self::Io { action, path: path.into(), source: Arc::new(source) }
     }
 
+    pub(crate) fn is_out_of_space(&self) -> bool {
+        let full = |kind| matches!(kind, io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+        matches!(self, Self::Io { source, .. } if full(source.kind()))
+    }
+
     #[cold]
     pub(crate) fn corrupt(path: &Path, offset: usize, check: &'static str) -> Self {
         Self::Corrupt { path: path.to_owned(), offset: offset as u64, check }

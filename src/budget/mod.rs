@@ -15,7 +15,6 @@ use parking_lot::Mutex;
 pub(crate) use monitor::{Monitor, Promise};
 pub(crate) use workers::{Lane, Workers, catching_panics};
 
-use crate::error::Result;
 use crate::fs::{MemoryFs, Quota};
 
 /// Memory and background threads for any number of stores. Clones are the same budget.
@@ -40,7 +39,7 @@ pub(crate) trait Member: Send + Sync {
     fn reclaimable_bytes(&self) -> usize;
 
     /// Gives some back, unless its writer is in the middle of a call.
-    fn try_reclaim(&self) -> Result<Reclaimed>;
+    fn try_reclaim(&self) -> Reclaimed;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +57,7 @@ impl Budget {
     /// The smallest budget: 1 MiB. A smaller request is raised to this.
     pub const BYTES_MIN: usize = 1 << 20;
 
-    /// A budget of `limit_bytes`, whose threads start when there is work for them.
+    /// A budget of `limit_bytes`, whose threads start with its first store.
     pub fn new(limit_bytes: usize) -> Self {
         Self::with_workers(limit_bytes, Workers::threaded())
     }
@@ -146,6 +145,10 @@ impl Quota for Shared {
         })?;
         self.used_bytes.fetch_add(bytes, Ordering::Relaxed);
         Ok(())
+    }
+
+    fn is_nearly_used_up(&self) -> bool {
+        self.file_bytes.load(Ordering::Relaxed) > self.limit_bytes / 20 * 9
     }
 
     fn give_back(&self, bytes: usize) {

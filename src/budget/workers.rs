@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{mem, thread};
+use std::{io, mem, thread};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -71,14 +71,28 @@ impl Workers {
         self.0.threads_max.is_none()
     }
 
+    /// Makes sure that each lane and the timers have a thread, so that no job can be left without one.
+    pub(crate) fn start(&self) -> io::Result<()> {
+        let mut state = self.0.state.lock();
+        for (at, lane) in state.lanes.iter_mut().enumerate().filter(|(_, it)| it.threads == 0 && !self.is_simulated()) {
+            self.spawn(LANE_NAMES[at], move |pool| pool.serve(at))?;
+            lane.threads = 1;
+        }
+        if !state.timer_thread && !self.is_simulated() {
+            self.spawn("silt-timer", Pool::serve_timers)?;
+            state.timer_thread = true;
+        }
+        Ok(())
+    }
+
     pub(crate) fn submit(&self, lane: Lane, job: impl FnOnce() + Send + 'static) {
         let at = lane as usize;
         let mut state = self.0.state.lock();
         let lane = &mut state.lanes[at];
         lane.jobs.push_back(Box::new(job));
         if lane.jobs.len() > lane.idle && self.0.threads_max.is_some_and(|max| lane.threads < max[at]) {
-            lane.threads += 1;
-            self.spawn(LANE_NAMES[at], move |pool| pool.serve(at));
+            // Without it the job waits for the thread that `start` made sure of.
+            lane.threads += usize::from(self.spawn(LANE_NAMES[at], move |pool| pool.serve(at)).is_ok());
         }
         drop(state);
         self.0.job_ready[at].notify_one();
@@ -91,21 +105,18 @@ impl Workers {
         state.timers_set += 1;
         let order = state.timers_set;
         state.timers.insert((deadline, order), Box::new(job));
-        if !self.is_simulated() && !mem::replace(&mut state.timer_thread, true) {
-            self.spawn("silt-timer", Pool::serve_timers);
-        }
         if state.timers.first_key_value().is_some_and(|(first, _)| first.1 == order) {
             self.0.timer_set.notify_one();
         }
     }
 
-    fn spawn(&self, name: &str, body: impl FnOnce(&Pool) + Send + 'static) {
+    fn spawn(&self, name: &str, body: impl FnOnce(&Pool) + Send + 'static) -> io::Result<()> {
         let pool = self.0.clone();
         let run = move || {
             yield_to_wakers();
             body(&pool);
         };
-        thread::Builder::new().name(name.into()).spawn(run).expect("cannot start a background thread");
+        thread::Builder::new().name(name.into()).spawn(run).map(drop)
     }
 
     /// Lets background work advance, for a caller that has nothing in particular to wait on.

@@ -26,6 +26,9 @@ const RUNNING_MAX: usize = 8;
 /// Is told of each completed checkpoint, on a background thread.
 pub(crate) type Observer = Box<dyn FnMut(&CheckpointReport) + Send>;
 
+/// Is called once the location is known to hold a checkpoint.
+pub(crate) type OnResumable = Box<dyn FnOnce() + Send>;
+
 pub(crate) enum Purpose {
     Checkpoint,
     /// A checkpoint that is then copied.
@@ -55,6 +58,7 @@ struct Worker {
     /// A store that is a job by itself has its own.
     coordinator: Option<Coordinator>,
     observer: Observer,
+    on_resumable: Option<OnResumable>,
 }
 
 struct Shared {
@@ -91,6 +95,8 @@ impl Worker {
         let prepared = self.uploader.prepare(running.id, &snapshot, contents, &|| running.check(false))?;
         let Some(coordinator) = &mut self.coordinator else {
             snapshot.keep_for_restart();
+            // Nobody tells a subtask of a commit, so it looks, until it has seen one.
+            self.on_resumable.take_if(|_| self.uploader.sees_checkpoint()).into_iter().for_each(|it| it());
             return Ok(Outcome::Prepared(Arc::new(prepared)));
         };
         running.check(true)?;
@@ -98,6 +104,7 @@ impl Worker {
         let report = coordinator.commit([prepared])?;
         snapshot.keep_for_restart();
         let report = CheckpointReport { pause, duration: uploading + report.duration, ..report };
+        self.on_resumable.take().into_iter().for_each(|it| it());
         (self.observer)(&report);
         if let Purpose::Savepoint(target) = &purpose {
             coordinator.save(target, &self.uploader.transfers)?;
@@ -122,11 +129,11 @@ impl Checkpointer {
         ticket: &Ticket,
         uploader: Uploader,
         coordinator: Option<Coordinator>,
-        observer: Observer,
+        (observer, on_resumable): (Observer, Option<OnResumable>),
         (interval, timeout): (Duration, Option<Duration>),
     ) -> Self {
         let (budget, commits, last_id) = (uploader.transfers.budget.clone(), coordinator.is_some(), ticket.last_id().0);
-        let worker = Mutex::new(Worker { uploader, coordinator, observer });
+        let worker = Mutex::new(Worker { uploader, coordinator, observer, on_resumable });
         let shared = Arc::new(Shared { queue: Monitor::default(), worker, elapsed: u64::MAX.into() });
         let checkpointer = Self { shared, budget, interval, timeout, commits, last_id, started: VecDeque::new() };
         checkpointer.start_interval();

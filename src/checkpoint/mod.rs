@@ -25,7 +25,7 @@ mod storage;
 mod subtask;
 mod transfer;
 
-pub(crate) use checkpointer::{Checkpointer, Observer, Purpose};
+pub(crate) use checkpointer::{Checkpointer, Observer, OnResumable, Purpose};
 pub use cleanup::{Cleanup, CleanupReport};
 pub(crate) use commit::{Contents, Position, Subtask};
 pub use coordinator::{Coordinator, CoordinatorBuilder, Start, Ticket};

@@ -112,6 +112,10 @@ impl Uploader {
         Ok((uploader, restored))
     }
 
+    pub(super) fn sees_checkpoint(&self) -> bool {
+        self.folder.newest_attempt().is_ok_and(|newest| newest.is_some())
+    }
+
     fn check_coverage(&self, parts: &[Part]) -> Result<()> {
         let own = self.subtask.key_groups()?;
         let covered = parts.iter().filter_map(|part| part.manifest.key_groups().intersect(own));

@@ -11,13 +11,13 @@ use super::format::Format;
 use super::out::Out;
 
 /// Appends `value` to `out`, or leaves `out` as it was.
-#[inline]
+#[inline(always)]
 pub(super) fn encode<F: Format, T: Serialize + ?Sized>(value: &T, out: &mut impl Out) -> Result<()> {
     encode_watching::<F, T>(value, out, ignore_field)
 }
 
 /// Like [`encode`], and tells `on_field` the name of each struct field.
-#[inline]
+#[inline(always)]
 pub(super) fn encode_watching<F: Format, T: Serialize + ?Sized>(
     value: &T,
     out: &mut impl Out,
@@ -57,7 +57,7 @@ impl<'a, F: Format, W: OnField, O: Out> Encoder<'a, F, W, O> {
         self.nested()
     }
 
-    #[inline]
+    #[inline(always)]
     fn item<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
         if self.depth < F::DEPTH_MAX && put_byte_array(value, self.out) {
             return Ok(());

@@ -169,6 +169,7 @@ fn live<'a>(entry: Option<Entry<'a>>, horizon: Horizon) -> Option<Item<'a>> {
 /// Visits the live entries of a map, and counts the dead ones before the first.
 struct Scan<'a> {
     horizon: Horizon,
+    end: Option<&'a [u8]>,
     dead: usize,
     first_live: Option<&'a [u8]>,
 }
@@ -180,7 +181,7 @@ impl<'a> Scan<'a> {
         mut next: impl FnMut() -> Result<Option<Entry<'a>>>,
         visit: &mut impl FnMut(&[u8], Item<'_>) -> ControlFlow<B>,
     ) -> Result<Option<B>> {
-        while let Some(entry) = next()? {
+        while let Some(entry) = next()?.filter(|entry| self.end.is_none_or(|end| entry.map_key() < end)) {
             let Some(item) = live(Some(entry), self.horizon) else {
                 self.dead += usize::from(self.first_live.is_none());
                 continue;
@@ -216,7 +217,8 @@ impl Writer {
                 let mut body = self.cache.body(address);
                 (!body.is_empty()).then(|| take_own(&mut body, false))
             }
-            unknown => self.load_value(state.index, key, unknown)?,
+            // A copy, so that the key need not be in memory for the other arms.
+            unknown => self.load_value(state.index, &key.with_bytes(key.key, key.namespace), unknown)?,
         };
         Ok(live(entry, horizon))
     }
@@ -320,10 +322,23 @@ impl Writer {
         state: StateId,
         key: &RowKey<'_>,
         from: &[u8],
+        visit: impl FnMut(&[u8], Item<'_>) -> ControlFlow<B>,
+    ) -> Result<Option<B>> {
+        self.map_range(state, key, from, None, visit)
+    }
+
+    /// Like [`Self::map_scan`], for the keys that are less than `end`. It does not look at the entries beyond.
+    #[inline]
+    pub fn map_range<B>(
+        &mut self,
+        state: StateId,
+        key: &RowKey<'_>,
+        from: &[u8],
+        end: Option<&[u8]>,
         mut visit: impl FnMut(&[u8], Item<'_>) -> ControlFlow<B>,
     ) -> Result<Option<B>> {
         let horizon = self.visible(state, RowKind::Map, key)?;
-        let mut scan = Scan { horizon, dead: 0, first_live: None };
+        let mut scan = Scan { horizon, end, dead: 0, first_live: None };
         let cached = self.look_up_whole(state.index, key, RowKind::Map)?;
         let result = match cached {
             Cached::Empty => None,
@@ -339,7 +354,7 @@ impl Writer {
             }
         };
         if scan.dead >= DEAD_PREFIX_MAX && from.is_empty() {
-            self.hide_below(state.index, key, scan.first_live.map(Vec::from));
+            self.hide_below(state.index, key, scan.first_live.or(end).map(Vec::from));
         }
         Ok(result)
     }

@@ -161,6 +161,8 @@ impl Shared {
             if let (true, Err(error)) = (flushes, &result) {
                 // The memtables stay queued for another try, but nobody is kept waiting for that.
                 status.fail_snapshots(error);
+                status.inbox.out_of_space |= error.is_out_of_space();
+                status.compaction_job.poked |= error.is_out_of_space();
             }
         });
     }
@@ -230,6 +232,7 @@ impl Shared {
             Some(task) => (task.catalog.clone(), task.now_ms),
             None => (status.catalog.clone(), self.time.now_ms()),
         };
+        status.inbox.out_of_space |= self.dir.is_nearly_full();
         let (inbox, version) = (mem::take(&mut status.inbox), status.version.clone());
         drop(status);
         self.check_sound()?;
@@ -294,10 +297,8 @@ impl Shared {
         self.status.lock().flushes.len()
     }
 
-    /// The error of a flush that has failed and is not being tried again right now.
-    pub(super) fn flush_failure(&self) -> Option<Error> {
-        let job = &self.status.lock().flush_job;
-        job.failure.clone().filter(|_| !job.running)
+    pub(super) fn flush_has_failed(&self) -> bool {
+        self.status.lock().flush_job.failure.is_some()
     }
 
     /// Waits while there are too many runs and compaction is working on that.

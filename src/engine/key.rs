@@ -33,6 +33,9 @@ pub struct RowKey<'a> {
 }
 
 impl<'a> RowKey<'a> {
+    /// Fills a place where there is no key. It is never looked up.
+    pub(crate) const NONE: Self = Self { group: 0, key: &[], namespace: &[], hash: 0, key_hash: 0 };
+
     /// Fails if the key and the namespace together are longer than [`KEY_BYTES_MAX`].
     #[inline]
     pub fn new(group: KeyGroup, key: &'a [u8], namespace: &'a [u8]) -> Result<Self> {

@@ -192,6 +192,9 @@ pub(super) fn combined_hides<'a>(layers: &[Layer<'a>]) -> Hides<'a> {
 /// Yields the newest entry or tombstone for each key of a map, in key order.
 pub(super) struct MapMerge<'l, 'a> {
     layers: &'l mut [Layer<'a>],
+    /// The layer that gave the last entry, and the least key in all others. A large map lies in many files, one after
+    /// the other, and this spares comparing them all for each entry.
+    leader: Option<(usize, Option<&'a [u8]>)>,
 }
 
 impl<'l, 'a> MapMerge<'l, 'a> {
@@ -207,23 +210,37 @@ impl<'l, 'a> MapMerge<'l, 'a> {
             }
             hidden = hidden.max(layer.hides);
         }
-        Ok(Self { layers })
+        Ok(Self { layers, leader: None })
     }
 
     #[inline]
     pub(super) fn next(&mut self) -> Result<Option<Entry<'a>>> {
-        let mut least: Option<(usize, Entry<'a>)> = None;
+        let leads = |(at, rival): &(usize, Option<&[u8]>)| {
+            self.layers[*at].head.is_some_and(|head| rival.is_none_or(|rival| compare(head.map_key(), rival).is_lt()))
+        };
+        if !self.leader.as_ref().is_some_and(leads) {
+            self.leader = self.elect()?;
+        }
+        let Some((at, _)) = self.leader else { return Ok(None) };
+        let entry = self.layers[at].head;
+        self.layers[at].advance()?;
+        Ok(entry)
+    }
+
+    fn elect(&mut self) -> Result<Option<(usize, Option<&'a [u8]>)>> {
+        let (mut least, mut rival): (Option<(usize, &'a [u8])>, Option<&'a [u8]>) = (None, None);
         for (at, layer) in self.layers.iter_mut().enumerate() {
-            let Some(head) = layer.head else { continue };
-            match least.map(|(_, least)| compare(head.map_key(), least.map_key())) {
-                None | Some(Ordering::Less) => least = Some((at, head)),
-                // A newer layer has this key, so this entry can never win.
-                Some(Ordering::Equal) => layer.advance()?,
-                Some(Ordering::Greater) => {}
+            // A newer layer has this key, so this entry can never win.
+            if layer.head.zip(least).is_some_and(|(head, (_, least))| compare(head.map_key(), least).is_eq()) {
+                layer.advance()?;
+            }
+            let Some(key) = layer.head.map(|head| head.map_key()) else { continue };
+            if least.is_none_or(|(_, least)| compare(key, least).is_lt()) {
+                rival = least.replace((at, key)).map(|(_, former)| former);
+            } else if rival.is_none_or(|rival| compare(key, rival).is_lt()) {
+                rival = Some(key);
             }
         }
-        let Some((at, entry)) = least else { return Ok(None) };
-        self.layers[at].advance()?;
-        Ok(Some(entry))
+        Ok(least.map(|(at, _)| (at, rival)))
     }
 }

@@ -139,9 +139,10 @@ impl Engine {
         let mut writer = self.slot.writer.lock();
         // The status stays locked, so that no compaction begins with the old TTL and a later time.
         let mut status = self.shared.status.lock();
+        let now_ms = self.shared.time.now_ms();
         // With one reference fewer the catalog is changed in place, unless a job is using it.
         status.catalog = Arc::default();
-        let result = change(Arc::make_mut(&mut writer.catalog), self.shared.time.now_ms());
+        let result = change(Arc::make_mut(&mut writer.catalog), now_ms);
         status.catalog = writer.catalog.clone();
         writer.timers.retain(|(state, _)| status.catalog.get(*state).is_some());
         result

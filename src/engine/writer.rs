@@ -14,7 +14,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::background::Shared;
 use super::catalog::{Catalog, StateIndex};
-use super::compaction::RUNS_MAX;
+use super::compaction::{Demand, RUNS_MAX};
 use super::files::Version;
 use super::memory::{Cache, Memtable, Pending};
 use super::snapshot::Snapshot;
@@ -22,7 +22,7 @@ use super::sources::Sources;
 use super::stats::Totals;
 use super::timers::TimerQueue;
 use crate::budget::{Member, Promise, Reclaimed};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fs::monotonic_now;
 
 /// Writes wait when this many memtables await a flush, however small. It bounds the chain that a read follows.
@@ -124,9 +124,13 @@ impl Member for Slot {
         self.reclaimable_bytes.load(Ordering::Relaxed)
     }
 
-    fn try_reclaim(&self) -> Result<Reclaimed> {
+    fn try_reclaim(&self) -> Reclaimed {
         let writer = self.writer.try_lock().filter(|writer| writer.shared.dir.is_running());
-        writer.map_or(Ok(Reclaimed::Nothing), |mut writer| writer.reclaim())
+        writer.map_or(Reclaimed::Nothing, |mut writer| match writer.reclaim() {
+            // Nobody else waits for a flush that keeps failing.
+            Reclaimed::Soon if writer.shared.flush_has_failed() => Reclaimed::Nothing,
+            reclaimed => reclaimed,
+        })
     }
 }
 
@@ -166,6 +170,8 @@ impl Writer {
         let memtable =
             (!active.is_empty()).then(|| Arc::new(mem::replace(active, active.successor(self.shared.budget()))));
         self.sources.frozen.extend(memtable.clone());
+        // The memory has moved, not gone, so the next write must look again.
+        self.checked_bytes = usize::MAX;
         if memtable.is_some() || snapshot.is_some() {
             self.shared.submit(memtable, snapshot);
         }
@@ -174,9 +180,30 @@ impl Writer {
     /// Waits until everything written so far is in files.
     pub(super) fn flush(&mut self) -> Result<()> {
         self.freeze(None);
-        self.shared.wait_for_flushes(0)?;
+        self.wait_for_flushes(0)
+    }
+
+    /// Waits until at most `pending` flushes are left. If the disk is full, it clears out garbage and tries again.
+    fn wait_for_flushes(&mut self, pending: usize) -> Result<()> {
+        let mut flushed = self.shared.wait_for_flushes(pending);
         self.refresh();
-        Ok(())
+        if flushed.as_ref().is_err_and(Error::is_out_of_space) {
+            self.wait_for_space()?;
+            flushed = self.shared.wait_for_flushes(pending);
+            self.refresh();
+        }
+        flushed
+    }
+
+    /// Lets compaction clear out garbage. The files that it replaces go only when the writer lets go of them, so the
+    /// two take turns.
+    fn wait_for_space(&mut self) -> Result<()> {
+        loop {
+            let _ = self.shared.compact(Demand::Paced);
+            if self.refresh().is_none() {
+                return self.shared.check_sound();
+            }
+        }
     }
 
     #[inline(always)]
@@ -213,6 +240,9 @@ impl Writer {
         let _ = self.cache.tidy(flushed) && self.cache.tidy(flushed);
         if self.sources.active.bytes() >= self.memtable_bytes_max {
             self.freeze(None);
+            if wait && self.shared.dir.is_nearly_full() {
+                self.stall(|totals| &mut totals.stalled_for_compaction, Self::wait_for_space)?;
+            }
         }
         loop {
             let own_bytes = self.report();
@@ -229,7 +259,7 @@ impl Writer {
             if self.cache.is_full() && self.cache.evict(self.sources.version.flushed) {
                 continue;
             }
-            let reclaimed = if self.shared.budget().is_tight() { self.reclaim_anywhere(own_bytes)? } else { None };
+            let reclaimed = if self.shared.budget().is_tight() { self.reclaim_anywhere(own_bytes) } else { None };
             match reclaimed {
                 None => break,
                 Some((Reclaimed::Some, _)) => {}
@@ -237,40 +267,43 @@ impl Writer {
                 Some((_, true)) => self.stall(|totals| &mut totals.stalled_for_memory, Self::wait_for_a_flush)?,
                 Some((_, false)) => self.stall(
                     |totals| &mut totals.stalled_for_memory,
-                    |shared| {
-                        shared.budget().workers().pause(Duration::from_micros(200));
+                    |writer| {
+                        writer.shared.budget().workers().pause(Duration::from_micros(200));
                         Ok(())
                     },
                 )?,
             }
         }
-        if wait && self.sources.version.runs.len() >= RUNS_MAX {
-            self.stall(|totals| &mut totals.stalled_for_compaction, Shared::wait_for_compaction)?;
+        if self.sources.version.runs.len() >= RUNS_MAX {
+            if !wait {
+                return Ok(false);
+            }
+            self.stall(|totals| &mut totals.stalled_for_compaction, |writer| writer.shared.wait_for_compaction())?;
         }
         self.checked_bytes = self.growing_bytes();
         Ok(true)
     }
 
-    fn wait_for_a_flush(shared: &Arc<Shared>) -> Result<()> {
-        shared.wait_for_flushes(shared.pending_flushes().saturating_sub(1))
+    fn wait_for_a_flush(&mut self) -> Result<()> {
+        self.wait_for_flushes(self.shared.pending_flushes().saturating_sub(1))
     }
 
     fn stall(
         &mut self,
         total: impl FnOnce(&mut Totals) -> &mut Duration,
-        wait: impl FnOnce(&Arc<Shared>) -> Result<()>,
+        wait: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         let start = monotonic_now();
-        let result = wait(&self.shared);
+        let result = wait(self);
         self.refresh();
         *total(&mut self.shared.status.lock().totals) += monotonic_now() - start;
         result
     }
 
     /// Takes memory from the engine on the budget that has the most to give, and says whether that was this one.
-    fn reclaim_anywhere(&mut self, own_bytes: usize) -> Result<Option<(Reclaimed, bool)>> {
+    fn reclaim_anywhere(&mut self, own_bytes: usize) -> Option<(Reclaimed, bool)> {
         if self.sources.active.release_spare_pages() {
-            return Ok(Some((Reclaimed::Some, true)));
+            return Some((Reclaimed::Some, true));
         }
         let mut own_turn = own_bytes > GUARANTEED_BYTES;
         let mut members = self.shared.budget().members().into_iter().peekable();
@@ -278,20 +311,20 @@ impl Writer {
             let own = own_turn && members.peek().is_none_or(|other| other.reclaimable_bytes() <= own_bytes);
             let reclaimed = if own {
                 own_turn = false;
-                self.reclaim()?
+                self.reclaim()
             } else if let Some(other) = members.next() {
-                // This engine is among them, and is passed over since it is locked. Another's failure is its own.
-                other.try_reclaim().unwrap_or(Reclaimed::Nothing)
+                // This engine is among them, and is passed over since it is locked.
+                other.try_reclaim()
             } else {
-                return Ok(None);
+                return None;
             };
             if reclaimed != Reclaimed::Nothing {
-                return Ok(Some((reclaimed, own)));
+                return Some((reclaimed, own));
             }
         }
     }
 
-    fn reclaim(&mut self) -> Result<Reclaimed> {
+    fn reclaim(&mut self) -> Reclaimed {
         let before = self.report();
         self.refresh();
         // Rows that await a flush cannot leave the cache. Their records there are no larger than in the memtable.
@@ -304,18 +337,14 @@ impl Writer {
             || (evictable && self.cache.evict(self.sources.version.flushed))
         {
             self.report();
-            return Ok(Reclaimed::Some);
+            return Reclaimed::Some;
         }
         if self.sources.frozen.is_empty() {
             self.freeze(None);
         }
         if self.sources.frozen.is_empty() {
-            return Ok(Reclaimed::Nothing);
+            return Reclaimed::Nothing;
         }
-        if self.shared.flush_failure().is_some() {
-            // The cause may be gone by now.
-            Self::wait_for_a_flush(&self.shared)?;
-        }
-        Ok(Reclaimed::Soon)
+        Reclaimed::Soon
     }
 }

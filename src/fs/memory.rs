@@ -22,6 +22,8 @@ pub(crate) trait Quota: Send + Sync {
     fn take(&self, bytes: usize) -> io::Result<()>;
 
     fn give_back(&self, bytes: usize);
+
+    fn is_nearly_used_up(&self) -> bool;
 }
 
 /// A file's bytes, which count against the quota for as long as anyone reads them.
@@ -158,6 +160,10 @@ impl Fs for MemoryFs {
             return Err(ErrorKind::WouldBlock.into());
         }
         Ok(Box::new(Lock { fs: self.clone(), path: normal(path) }))
+    }
+
+    fn is_nearly_full(&self) -> bool {
+        self.1.as_ref().is_some_and(|quota| quota.is_nearly_used_up())
     }
 
     fn survives_restart(&self) -> bool {

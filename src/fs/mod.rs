@@ -67,6 +67,12 @@ pub trait Fs: Debug + Send + Sync + 'static {
         true
     }
 
+    /// Whether space is about to run out. The store then keeps garbage low, at the cost of more compaction, since
+    /// compaction itself needs room and may not get going once there is none.
+    fn is_nearly_full(&self) -> bool {
+        false
+    }
+
     /// A number that no store has drawn before. File names are built on it. A simulation returns a counter.
     fn unique_id(&self) -> io::Result<u64> {
         getrandom::u64().map_err(|error| io::Error::other(error.to_string()))

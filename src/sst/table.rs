@@ -230,7 +230,9 @@ impl Table {
         let Some(address) = self.last_at_most(section, hash)? else { return Ok(None) };
         let (mut number, mut block) = (address.number, self.block(address)?);
         if address.first_hash == hash && self.starts_after(block, row, map_key)? {
-            let Some(earlier) = self.bisect(section, number, row, map_key)? else { return Ok(None) };
+            let Some(earlier) = self.bisect(section, number, row, |it| self.starts_after(it, row, map_key))? else {
+                return Ok(None);
+            };
             (number, block) = earlier;
         }
         while !block.is_empty() {
@@ -248,9 +250,14 @@ impl Table {
     pub(crate) fn end_of(&self, state: u32, row: &Row<'_>, first: &Piece<'_>, hides: Hides<'_>) -> Result<usize> {
         let end = |piece: &Piece<'_>| self.offset_of(piece.body) + piece.body.len();
         Ok(match (hides, self.section(row.group, state)) {
-            (Hides::All, Some(section)) if first.continues => self
-                .last_at_most(section, row.order_hash())?
-                .map_or(0, |block| (block.offset as usize).saturating_add(block.len as usize)),
+            (Hides::All, Some(section)) if first.continues => {
+                let after = |mut block: &[u8]| {
+                    let piece = self.take_piece(&mut block)?;
+                    Ok(Row::new(row.group, piece.key, piece.namespace).order(row).is_gt())
+                };
+                let blocks = self.last_at_most(section, row.order_hash())?.map_or(0, |block| block.number + 1);
+                self.bisect(section, blocks, row, after)?.map_or(0, |(_, block)| self.offset_of(block) + block.len())
+            }
             (Hides::All, _) => end(first) + 2,
             (Hides::Below(floor), _) => self.find(state, row, Some(floor))?.map_or(0, |(piece, _)| end(&piece)),
             (Hides::Nothing, _) => self.offset_of(first.key),
@@ -264,14 +271,14 @@ impl Table {
         section: &Section,
         mut end: u32,
         row: &Row<'_>,
-        map_key: Option<&[u8]>,
+        starts_after: impl Fn(&[u8]) -> Result<bool>,
     ) -> Result<Option<(u32, &[u8])>> {
         let mut start = self.cursor_before(section, row.order_hash())?.blocks().start;
         let mut found = None;
         while start < end {
             let middle = start.midpoint(end);
             let block = self.block(self.address(middle)?)?;
-            if self.starts_after(block, row, map_key)? {
+            if starts_after(block)? {
                 end = middle;
             } else {
                 (start, found) = (middle + 1, Some((middle, block)));

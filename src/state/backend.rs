@@ -20,7 +20,7 @@ impl Backend {
         Self::custom(DiskFs, DiskFs)
     }
 
-    /// State in memory, and checkpoints in storage. The working directory is not used.
+    /// State in memory, and checkpoints in storage. No working file is written to disk.
     ///
     /// The state's files may take up to 60% of the budget. Beyond that, writes and checkpoints fail.
     pub fn memory() -> Self {

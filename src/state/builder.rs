@@ -13,8 +13,8 @@ use super::operator::OperatorStates;
 use super::store::Store;
 use crate::budget::Budget;
 use crate::checkpoint::{
-    CheckpointReport, Checkpointer, Coordinator, Location, Observer, Progress, ProgressObserver, Start, Subtask,
-    Ticket, Transfers, Uploader,
+    CheckpointReport, Checkpointer, Coordinator, Location, Observer, OnResumable, Progress, ProgressObserver, Start,
+    Subtask, Ticket, Transfers, Uploader,
 };
 use crate::codec::key_shape;
 use crate::engine::{Config, Restore, Tuning};
@@ -168,7 +168,7 @@ impl<K: Key + ?Sized> Builder<K> {
     /// directory may be gone. It fails if another store has that directory open. A store that was writing to the
     /// checkpoint location from another directory gets [`Error::Fenced`] from then on.
     pub fn open(self) -> Result<Store<K>> {
-        let Self { dir, backend, clock, tuning, subtask, mut observer, .. } = self;
+        let Self { dir, backend, clock, tuning, subtask, observer, .. } = self;
         let unfit = |source| Error::Codec { subject: "cannot use the store's key type".to_owned(), source };
         let (key_shape, key_groups) = (key_shape::<K::Owned>().map_err(unfit)?, subtask.key_groups()?);
         let (budget, resumes) = (self.budget.unwrap_or_default(), dir.join(RESUMES_NAME));
@@ -198,19 +198,19 @@ impl<K: Key + ?Sized> Builder<K> {
         let (uploader, mut restored) =
             Uploader::restore(&location, savepoint.as_ref(), &ticket, subtask, transfers, &mut restore)?;
 
-        // It is there after the first time. Without it, only the check above is lost.
-        let mark_resumable = move || _ = fs.create(&resumes);
-        if restored.report.is_some() {
-            mark_resumable();
-        }
-        let observer = Box::new(move |report: &CheckpointReport| {
-            mark_resumable();
-            observer(report);
-        });
+        // If this fails, only the check above is lost.
+        let mut on_resumable: Option<OnResumable> = Some(Box::new(move || _ = fs.create(&resumes)));
+        on_resumable.take_if(|_| restored.report.is_some()).into_iter().for_each(|it| it());
         Ok(Store {
             engine: restore.finish()?,
             operator: OperatorStates::new(&budget, std::mem::take(&mut restored.operator_states)),
-            checkpointer: Checkpointer::new(&ticket, uploader, coordinator, observer, (self.interval, self.timeout)),
+            checkpointer: Checkpointer::new(
+                &ticket,
+                uploader,
+                coordinator,
+                (observer, on_resumable),
+                (self.interval, self.timeout),
+            ),
             event_time: EventTime { watermark_ms: i64::MIN, ttl_clock, timers: Vec::new() },
             clock,
             key_shape,

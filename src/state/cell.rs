@@ -36,13 +36,23 @@ pub(super) fn parts<'a>(bytes: &'a [u8], ends: &'a [usize]) -> impl Iterator<Ite
     ends.iter().scan(0, |start, end| Some(&bytes[std::mem::replace(start, *end)..*end]))
 }
 
+/// A key that could not be encoded fails the first call that needs it.
+///
+/// This is not a `Result`, whose payload the compiler would copy through memory. The hash is read right after it is
+/// written, and that copy would make each lookup wait for the one before.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Selected<'k> {
+    /// It means nothing if there is an error.
+    pub(super) row: RowKey<'k>,
+    pub(super) error: Option<&'k Error>,
+}
+
 /// One state of one key in one namespace. It is public only because a sealed trait takes it.
 pub struct Cell<'k> {
     pub(super) writer: &'k mut Writer,
     pub(super) state: StateId,
     pub(super) rules: ReadRules,
-    /// A key that could not be encoded fails the first call that needs it.
-    pub(super) key: Result<RowKey<'k>, &'k Error>,
+    pub(super) key: Selected<'k>,
     pub(super) scratch: &'k mut Scratch,
 }
 
@@ -55,7 +65,10 @@ pub(super) fn failed(writer: &Writer, state: StateId, action: &str, source: Code
 impl<'k> Cell<'k> {
     #[inline(always)]
     pub(super) fn key(&self) -> Result<RowKey<'k>> {
-        self.key.map_err(Error::clone)
+        match self.key.error {
+            None => Ok(self.key.row),
+            Some(error) => Err(error.clone()),
+        }
     }
 
     #[inline(always)]
@@ -92,11 +105,23 @@ impl<'k> Cell<'k> {
     pub(super) fn get<T>(&mut self, codec: &impl Codec<T>) -> Result<Option<T>> {
         let Some((value, stamp_ms)) = self.peek(codec, &self.key()?)? else { return Ok(None) };
         if self.rules.may_write() {
-            match self.after_read(stamp_ms)? {
-                AfterRead::Keep => {}
-                AfterRead::Refresh => self.set(codec, &value, None)?,
-                AfterRead::Remove => self.clear()?,
-            }
+            return self.reborrow().after_get(codec, value, stamp_ms);
+        }
+        Ok(Some(value))
+    }
+
+    /// A copy for a call that is not inlined, so that the original can stay in registers.
+    #[inline(always)]
+    fn reborrow(&mut self) -> Cell<'_> {
+        Cell { writer: self.writer, state: self.state, rules: self.rules, key: self.key, scratch: self.scratch }
+    }
+
+    #[inline(never)]
+    fn after_get<T>(mut self, codec: &impl Codec<T>, value: T, stamp_ms: Option<i64>) -> Result<Option<T>> {
+        match self.after_read(stamp_ms)? {
+            AfterRead::Keep => {}
+            AfterRead::Refresh => self.set(codec, &value, None)?,
+            AfterRead::Remove => self.clear()?,
         }
         Ok(Some(value))
     }

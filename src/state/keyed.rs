@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 
 use smallvec::SmallVec;
 
-use super::cell::{Cell, Scratch, parts};
+use super::cell::{Cell, Scratch, Selected, parts};
 use super::descriptor::{Handle, Key, Kind, Mergeable, sealed::View};
 use super::operator::{Broadcast, BroadcastHandle, OperatorStates};
 use crate::codec::{CodecError, encode_key, encode_short_key};
@@ -39,6 +39,11 @@ struct Slot {
     error: Option<Box<Error>>,
 }
 
+#[inline(always)]
+fn refused(slot: &mut Option<Box<Error>>, error: Error) -> Selected<'_> {
+    Selected { row: RowKey::NONE, error: Some(keep(slot, error)) }
+}
+
 #[cold]
 fn keep(slot: &mut Option<Box<Error>>, error: Error) -> &Error {
     slot.insert(Box::new(error))
@@ -51,18 +56,21 @@ impl Slot {
         what: &'static str,
         key: &K,
         row: impl FnOnce(Loaded<'a>) -> Result<RowKey<'a>>,
-    ) -> Result<RowKey<'a>, &'a Error> {
+    ) -> Selected<'a> {
         let loaded = if let Some((padded, len)) = encode_short_key(key) {
             self.short = padded.to_le_bytes();
             Loaded { bytes: &self.short[..len], short: Some(padded) }
         } else {
             self.long.clear();
             if let Err(error) = encode_key(key, &mut self.long) {
-                return Err(keep(&mut self.error, unencodable(what)(error)));
+                return refused(&mut self.error, unencodable(what)(error));
             }
             Loaded::new(&self.long)
         };
-        row(loaded).map_err(|error| keep(&mut self.error, error))
+        match row(loaded) {
+            Ok(row) => Selected { row, error: None },
+            Err(error) => refused(&mut self.error, error),
+        }
     }
 }
 
@@ -77,7 +85,7 @@ pub(super) struct Buffers {
 #[derive(Debug)]
 pub struct Keyed<'s> {
     writer: WriterGuard<'s>,
-    row: Result<RowKey<'s>, &'s Error>,
+    row: Selected<'s>,
     namespace: &'s mut Slot,
     scratch: &'s mut Scratch,
     operator: &'s OperatorStates,
@@ -126,7 +134,7 @@ impl<'s> Keyed<'s> {
     #[inline(always)]
     fn cell<S, T, N: Key + ?Sized, C>(&mut self, state: &Handle<S, T, N, C>, namespace: &N) -> Cell<'_> {
         let key = match self.row {
-            Ok(row) => self.namespace.fill(
+            Selected { row, error: None } => self.namespace.fill(
                 "namespace",
                 namespace,
                 #[inline(always)]

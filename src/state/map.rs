@@ -286,19 +286,16 @@ impl<M: Key + ?Sized, T, C: Codec<T>> MapIter<'_, '_, M, T, C> {
         batch.clear();
         ends.clear();
         self.yielded = 0;
-        let stopped = writer.map_scan(*state, &key, from, |map_key, item| {
-            if self.end.as_deref().is_some_and(|end| map_key >= end) {
-                return ControlFlow::Break(false);
-            }
+        let stopped = writer.map_range(*state, &key, from, self.end.as_deref(), |map_key, item| {
             batch.extend_from_slice(map_key);
             ends.push(batch.len());
             batch.extend_from_slice(&item.stamp_ms.unwrap_or(i64::MAX).to_ne_bytes());
             batch.extend_from_slice(item.bytes);
             ends.push(batch.len());
             let full = ends.len() >= 2 * self.batch_entries || batch.len() >= BATCH_BYTES_MAX;
-            if full { ControlFlow::Break(true) } else { ControlFlow::Continue(()) }
+            if full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        if stopped.inspect_err(|_| ends.clear())? == Some(true) {
+        if stopped.inspect_err(|_| ends.clear())?.is_some() {
             let start = ends.len().checked_sub(3).map_or(0, |at| ends[at]);
             batch[start..ends[ends.len() - 2]].clone_into(from);
             from.push(0);

@@ -59,7 +59,7 @@ impl<'k, T, C> sealed::View<'k, ValueKind, C> for Value<'k, T, C> {
 
 impl<T, C: Codec<T>> Value<'_, T, C> {
     /// The value, unless there is none or it has expired.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self) -> Result<Option<T>> {
         self.cell.get(&self.codec)
     }
@@ -71,7 +71,7 @@ impl<T, C: Codec<T>> Value<'_, T, C> {
     }
 
     /// Replaces the value with what `change` makes of it, and returns the new one.
-    #[inline]
+    #[inline(always)]
     pub fn update(&mut self, change: impl FnOnce(Option<T>) -> T) -> Result<T> {
         let value = change(self.cell.peek(&self.codec, &self.cell.key()?)?.map(|(value, _)| value));
         self.set(&value)?;

@@ -125,3 +125,22 @@ fn misuse_of_a_ticket_is_refused() -> Result<()> {
     assert_fails!(rig.builder().open()?.prepare(CheckpointId(10), &()), Error::Invalid(_), "joined");
     Ok(())
 }
+
+#[test]
+fn a_subtask_that_has_seen_a_commit_does_not_start_empty() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let open = |location: &str| -> siltstone::Result<_> {
+        let location = dir.path().join(location);
+        let coordinator = Coordinator::builder(&location).operator("main", 128).open()?;
+        let builder = siltstone::Store::<u32>::builder(dir.path().join("work")).checkpoints(&location);
+        Ok((builder.join(coordinator.ticket()).open()?, coordinator))
+    };
+    let (mut store, mut coordinator) = open("mounted")?;
+    for id in [1, 2] {
+        coordinator.commit([store.prepare(CheckpointId(id), &id)?.wait()?])?;
+    }
+    drop(store);
+    assert_fails!(open("not mounted"), Error::Incompatible(_), "holds no checkpoint");
+    assert_eq!(open("mounted")?.0.position()?, Some(2_u64));
+    Ok(())
+}

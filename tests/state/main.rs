@@ -9,6 +9,7 @@ mod sum_and_count;
 mod backends;
 mod changes;
 mod event_time;
+mod garbage;
 mod large;
 mod limits;
 mod order;

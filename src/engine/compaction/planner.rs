@@ -25,6 +25,8 @@ const SWEEP_GAIN: f64 = 2.1;
 const SWEEP_PACE_MAX: f64 = 1.5;
 /// With this much garbage the sweep goes on although nothing is written.
 const GARBAGE_URGENT: f64 = 1.5;
+/// Once the disk is full, the sweep ignores its pace until garbage is down to this.
+const GARBAGE_WHEN_FULL: f64 = 0.05;
 /// Files adopted in a rescale are left alone this long, so that the first checkpoints after it stay small.
 const CLIP_DELAY_TICKS: u64 = 60;
 
@@ -45,6 +47,8 @@ pub(in crate::engine) struct Inbox {
     pub(in crate::engine) flushed_bytes: u64,
     pub(in crate::engine) ticks: u64,
     pub(in crate::engine) demand: Demand,
+    /// The disk is full, or nearly.
+    pub(in crate::engine) out_of_space: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -81,6 +85,7 @@ pub(in crate::engine) struct Planner {
     cleanup_credit: f64,
     ticks: u64,
     settling: bool,
+    out_of_space: bool,
     /// What a full compaction has yet to rewrite.
     full: Option<Span>,
 }
@@ -97,6 +102,7 @@ impl Planner {
             cleanup_credit: 0.0,
             ticks: 0,
             settling: false,
+            out_of_space: false,
             full: None,
         }
     }
@@ -122,8 +128,10 @@ impl Planner {
         let clips = self.settling || self.ticks >= CLIP_DELAY_TICKS;
         let survey = Survey::new(version, catalog, now_ms, clips.then_some(self.owned));
         let may_clean = self.settling || self.cleanup_credit > 0.0;
+        self.out_of_space &= garbage > GARBAGE_WHEN_FULL;
         let step = survey
             .removal()
+            .or_else(|| self.out_of_space.then(|| self.sweep_step(version, step_bytes, Payer::IdleSweep))?)
             .or_else(|| self.full_step(version, idle_step_bytes))
             .or_else(|| self.tier_step(version, step_bytes))
             .or_else(|| survey.rewrite(may_clean, idle_step_bytes))
@@ -145,7 +153,7 @@ impl Planner {
             Payer::IdleSweep | Payer::Cleanup => Some(&mut self.cleanup_credit),
             Payer::Nobody => None,
         };
-        if let Some(credit) = credit.filter(|_| !self.settling) {
+        if let Some(credit) = credit.filter(|_| !self.settling && !self.out_of_space) {
             *credit -= written_bytes as f64;
         }
     }
@@ -170,6 +178,7 @@ impl Planner {
             self.cleanup_credit = self.cleanup_credit.min(0.0) + earned;
         }
         self.ticks += inbox.ticks;
+        self.out_of_space |= inbox.out_of_space;
         self.settling |= inbox.demand >= Demand::Settle;
         if inbox.demand == Demand::Full {
             self.full = Some(self.owned);

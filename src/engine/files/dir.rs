@@ -37,6 +37,7 @@ impl WorkDir {
     /// Returns the directory and the lock on it.
     pub(in crate::engine) fn lock(config: &Config) -> Result<(Arc<Self>, Box<dyn Any + Send + Sync>)> {
         let (fs, path) = (config.fs.clone(), config.dir.clone());
+        config.budget.workers().start().during("start background threads for", &path)?;
         fs::create_dir_durably(&*fs, &path)?;
         let lock = match fs.lock(&path.join(LOCK_NAME)) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(Error::Locked { path }),
@@ -74,6 +75,10 @@ impl WorkDir {
         let released = Vec::from_iter(kept.extract_if(.., |it| Arc::strong_count(it) == 1 && unwanted(&it.table)));
         drop(kept);
         drop(released);
+    }
+
+    pub(in crate::engine) fn is_nearly_full(&self) -> bool {
+        self.fs.is_nearly_full()
     }
 
     pub(in crate::engine) fn path_of(&self, id: FileId) -> PathBuf {

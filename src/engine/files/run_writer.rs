@@ -19,6 +19,9 @@ use crate::sst::{Entry, FileId, Hides, Horizon, Row, RowKind, Span, TableWriter}
 
 /// One write in this many is looked up in older runs, to estimate how much garbage they hold.
 const SAMPLE_INTERVAL: u64 = 32;
+/// The first so many are all looked up, and so is each that is this large: a sample would mostly miss them.
+const SAMPLE_AFTER: u64 = 256;
+const SAMPLED_BYTES_MAX: usize = 4 << 10;
 
 #[derive(Default)]
 pub(in crate::engine) struct Written {
@@ -51,10 +54,14 @@ struct Tally {
 }
 
 impl Tally {
+    /// How many writes this one stands for in the estimate of garbage; mostly none.
     #[inline]
-    fn samples(&mut self) -> bool {
-        self.writes += 1;
-        self.writes.is_multiple_of(SAMPLE_INTERVAL)
+    fn weight(&mut self, always: bool) -> u64 {
+        self.writes += u64::from(!always);
+        match always || self.writes <= SAMPLE_AFTER {
+            true => 1,
+            false => SAMPLE_INTERVAL * u64::from(self.writes.is_multiple_of(SAMPLE_INTERVAL)),
+        }
     }
 
     #[inline]
@@ -135,7 +142,7 @@ impl<'a> RunWriter<'a> {
         match state.kind() {
             RowKind::Value => {
                 let entry = layers[0].next(false)?.filter(|entry| !self.tally.is_expired(horizon, entry));
-                if self.account(&mut older, Hides::All, entry.is_some())? {
+                if self.account(&mut older, Hides::All, entry)? {
                     let open = self.files.open(&mut self.tally)?;
                     let (id, added) = (open.id, open.table.add(state.for_table(), row, entry));
                     added.map_err(|error| self.files.failed(id, error))?;
@@ -162,9 +169,10 @@ impl<'a> RunWriter<'a> {
                 self.write_entries(&mut older, hides, |tally, older| {
                     while let Some(entry) = merge.next()? {
                         let (key, exposed) = (entry.map_key(), !hides.covers(entry.map_key()));
-                        if exposed && tally.samples() {
+                        let weight = if exposed { tally.weight(entry.encoded_len() > SAMPLED_BYTES_MAX) } else { 0 };
+                        if weight > 0 {
                             let old = older.ask(|older| older.entry(key))?;
-                            tally.supersedes_bytes += SAMPLE_INTERVAL * old.map_or(0, |old| old.encoded_len() as u64);
+                            tally.supersedes_bytes += weight * old.map_or(0, |old| old.encoded_len() as u64);
                         }
                         if entry.value.is_some() && !tally.is_expired(horizon, &entry) {
                             return Ok(Some(entry));
@@ -181,14 +189,15 @@ impl<'a> RunWriter<'a> {
 
     /// Notes what the row makes garbage of, and returns whether it needs writing at all.
     #[inline]
-    fn account(&mut self, older: &mut Older<'_, '_>, hides: Hides<'_>, has_entries: bool) -> Result<bool> {
+    fn account(&mut self, older: &mut Older<'_, '_>, hides: Hides<'_>, first: Option<Entry<'_>>) -> Result<bool> {
+        let has_entries = first.is_some();
         if hides == Hides::Nothing {
             return Ok(has_entries);
         }
-        // One marker can hide gigabytes, which a sample would mostly miss.
-        let always = older.state.kind() != RowKind::Value && !(has_entries && hides == Hides::All);
-        if always || self.tally.samples() {
-            let weight = if always { 1 } else { SAMPLE_INTERVAL };
+        // One deletion can hide gigabytes.
+        let weight =
+            self.tally.weight(hides != Hides::All || first.is_none_or(|it| it.encoded_len() > SAMPLED_BYTES_MAX));
+        if weight > 0 {
             self.tally.supersedes_bytes += weight * older.ask(|older| older.bytes_hidden_by(hides))?;
         }
         Ok(has_entries || older.ask(|older| Ok(older.may_hold_row()))?)
@@ -201,7 +210,7 @@ impl<'a> RunWriter<'a> {
         mut next: impl FnMut(&mut Tally, &mut Older<'a, 'r>) -> Result<Option<Entry<'r>>>,
     ) -> Result<()> {
         let mut entry = next(&mut self.tally, older)?;
-        if !self.account(older, hides, entry.is_some())? {
+        if !self.account(older, hides, entry)? {
             return Ok(());
         }
         loop {
