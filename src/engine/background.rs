@@ -241,6 +241,10 @@ impl Shared {
             self.dir.release_restart_files(|table| holds_expired(table, &catalog, now_ms));
         }
 
+        if inbox.out_of_space {
+            self.dir.keep_for_restart(Vec::new());
+        }
+
         let mut planner = self.planner.lock();
         let Some(step) = planner.plan(inbox, &version, &catalog, now_ms) else { return Ok(false) };
         let written = step.run(&self.dir, &version, &catalog, now_ms)?;

@@ -61,7 +61,8 @@ fn two_three_seven_one_four() -> Result<()> {
         cluster.stores().try_for_each(|store| store.compact())?;
         for (store, settled) in cluster.stores().zip(on_disk) {
             let owned = store.stats().file_bytes;
-            assert!(settled < 2 * owned, "one of {parallelism} keeps {settled} bytes for {owned}");
+            // Overwritten rows may stay, up to the bound on a checkpoint's size.
+            assert!(10 * settled < 23 * owned, "one of {parallelism} keeps {settled} bytes for {owned}");
         }
         model = cluster.model;
     }

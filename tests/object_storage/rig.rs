@@ -122,7 +122,11 @@ impl Rig {
 
     /// A store with a new, empty working directory.
     pub fn builder(&self) -> Builder<u64> {
-        Store::builder(self.dir.path().join(fastrand::u64(..).to_string())).checkpoints(self.location.clone())
+        // Each flush is then one file, large enough to go in parts.
+        let mut tuning = siltstone::engine::Tuning::default();
+        tuning.step_bytes = tuning.file_bytes_max;
+        let builder = Store::builder(self.dir.path().join(fastrand::u64(..).to_string()));
+        builder.checkpoints(self.location.clone()).tuning(tuning)
     }
 
     pub fn open(&self) -> Store<u64> {

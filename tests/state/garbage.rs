@@ -55,9 +55,7 @@ fn clearing_one_window_does_not_condemn_the_other_windows_of_its_key() {
 fn garbage_does_not_fill_a_store_in_memory() {
     // The files may take 60% of the budget, and the live data is 40%.
     let (site, mut rng, keys) = (Site::new(Medium::MemoryOnly), fastrand::Rng::with_seed(1), 6400);
-    let mut tuning = Tuning::default();
-    (tuning.step_bytes, tuning.memtable_bytes_max) = (100_000, 400_000);
-    let mut store = open(&site, 16 << 20, tuning);
+    let mut store = open(&site, 16 << 20, Tuning::default());
     let blobs = store.register(BLOBS).unwrap();
     let mut model = vec![0; keys as usize];
     for (key, mark) in (0..keys).chain((0..4 * keys).map(|_| rng.u32(..keys))).zip((0..=255).cycle()) {

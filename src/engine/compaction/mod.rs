@@ -57,8 +57,11 @@ impl Step {
         }
     }
 
-    /// Whether the step exists to give disk space back.
+    /// Whether the step exists to remove what has expired or been dropped, or was asked for.
     pub(super) fn is_cleanup(&self) -> bool {
-        !matches!(self, Self::Merge { payer: planner::Payer::Tier(_) | planner::Payer::Sweep, .. })
+        !matches!(
+            self,
+            Self::Merge { payer: planner::Payer::Tier(_) | planner::Payer::Sweep | planner::Payer::IdleSweep, .. }
+        )
     }
 }

@@ -10,11 +10,14 @@ use crate::engine::files::{Run, RunId, Version, span_holding};
 use crate::sst::Span;
 
 /// Writers wait for compaction at this many runs.
-pub(in crate::engine) const RUNS_MAX: usize = 64;
+pub(in crate::engine) const RUNS_MAX: usize = 80;
 /// From this many runs on, merges are smaller and ignore their pace.
-const RUNS_URGENT: usize = 44;
+const RUNS_URGENT: usize = 64;
 /// A tier merge ends in half the time that its inputs took to arrive.
 const TIER_PACE: f64 = 2.0;
+/// Merges that run at once share this pace, but each must stay faster than its inputs arrive.
+const TIER_PACE_SHARED: f64 = 4.0;
+const TIER_PACE_MIN: f64 = 1.1;
 /// Smaller runs count as this size, since merging them costs next to nothing.
 const RUN_BYTES_MIN: u64 = 32 << 10;
 const STEP_BYTES_FLOOR: u64 = 128 << 10;
@@ -170,7 +173,8 @@ impl Planner {
 
     fn earn(&mut self, inbox: Inbox, sweep_pace: f64, step_bytes: f64) {
         let flushed = inbox.flushed_bytes as f64;
-        self.merges.iter_mut().for_each(|merge| merge.credit += TIER_PACE * flushed);
+        let tier_pace = (TIER_PACE_SHARED / self.merges.len() as f64).clamp(TIER_PACE_MIN, TIER_PACE);
+        self.merges.iter_mut().for_each(|merge| merge.credit += tier_pace * flushed);
         self.sweep_credit = if sweep_pace > 0.0 { self.sweep_credit + sweep_pace * flushed } else { 0.0 };
         let earned = TIER_PACE * flushed + inbox.ticks.min(1) as f64 * step_bytes;
         if earned > 0.0 {

@@ -44,7 +44,11 @@ impl WorkDir {
             lock => lock.during("lock", &path)?,
         };
         let writer_id = fs.unique_id().during("draw a random id for", &path)?;
-        let (budget, tuning) = (config.budget.clone(), config.tuning);
+        let (budget, mut tuning) = (config.budget.clone(), config.tuning);
+        if !fs.survives_restart() {
+            // Files in memory come out of the budget, and compaction needs room for a few steps beside them.
+            tuning.step_bytes = tuning.step_bytes.min(budget.limit_bytes() / 256);
+        }
         let (files_created, running, restart_files) = Default::default();
         let dir = Self { fs, path, budget, tuning, writer_id, files_created, running, restart_files };
         Ok((Arc::new(dir), lock))

@@ -39,6 +39,8 @@ impl Engine for HashMaps {
         Ok(())
     }
 
+    // Behind a call, hashing reads the key back from memory, which keeps lookups from overlapping.
+    #[inline(always)]
     fn get(&mut self, key: &Key) -> Result<Option<Value>> {
         Ok(match self.ttl_ms {
             Some(_) => {
