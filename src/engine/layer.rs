@@ -189,12 +189,14 @@ pub(super) fn combined_hides<'a>(layers: &[Layer<'a>]) -> Hides<'a> {
     layers.iter().map(|layer| layer.hides).max().unwrap_or(Hides::Nothing)
 }
 
+type Leader<'a> = (usize, Option<&'a [u8]>);
+
 /// Yields the newest entry or tombstone for each key of a map, in key order.
 pub(super) struct MapMerge<'l, 'a> {
     layers: &'l mut [Layer<'a>],
     /// The layer that gave the last entry, and the least key in all others. A large map lies in many files, one after
     /// the other, and this spares comparing them all for each entry.
-    leader: Option<(usize, Option<&'a [u8]>)>,
+    leader: Option<Leader<'a>>,
 }
 
 impl<'l, 'a> MapMerge<'l, 'a> {
@@ -215,7 +217,7 @@ impl<'l, 'a> MapMerge<'l, 'a> {
 
     #[inline]
     pub(super) fn next(&mut self) -> Result<Option<Entry<'a>>> {
-        let leads = |(at, rival): &(usize, Option<&[u8]>)| {
+        let leads = |(at, rival): &Leader<'_>| {
             self.layers[*at].head.is_some_and(|head| rival.is_none_or(|rival| compare(head.map_key(), rival).is_lt()))
         };
         if !self.leader.as_ref().is_some_and(leads) {
@@ -227,8 +229,9 @@ impl<'l, 'a> MapMerge<'l, 'a> {
         Ok(entry)
     }
 
-    fn elect(&mut self) -> Result<Option<(usize, Option<&'a [u8]>)>> {
-        let (mut least, mut rival): (Option<(usize, &'a [u8])>, Option<&'a [u8]>) = (None, None);
+    fn elect(&mut self) -> Result<Option<Leader<'a>>> {
+        let mut least: Option<(usize, &'a [u8])> = None;
+        let mut rival = None;
         for (at, layer) in self.layers.iter_mut().enumerate() {
             // A newer layer has this key, so this entry can never win.
             if layer.head.zip(least).is_some_and(|(head, (_, least))| compare(head.map_key(), least).is_eq()) {

@@ -79,7 +79,8 @@ fn no_checkpoint_spikes(scale: usize) -> Result<()> {
     let (worst, mean) = (uploads.iter().copied().max().unwrap_or(0), uploads.iter().sum::<usize>() / uploads.len());
     let figures = format!("changing {change_bytes} bytes uploads {mean} on average and {worst} at worst");
     println!("{figures}");
-    assert!(worst <= 8 * change_bytes + site.tuning().step_bytes, "{figures}");
+    // Steps grow with the store, up to half a file: 32 MiB at full size.
+    assert!(worst <= 8 * change_bytes + site.tuning().file_bytes_max / 2, "{figures}");
     Ok(())
 }
 
