@@ -91,7 +91,7 @@ impl Worker {
         if let Purpose::Savepoint(target) = &purpose {
             savepoint::check_vacant(&target.folder()?)?;
         }
-        let snapshot = snapshot.wait()?;
+        let snapshot = snapshot.wait()?.readable(|file| self.uploader.has_uploaded(file))?;
         let prepared = self.uploader.prepare(running.id, &snapshot, contents, &|| running.check(false))?;
         let Some(coordinator) = &mut self.coordinator else {
             snapshot.keep_for_restart();

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::name::{Attempt, Name};
-use super::object::Stored;
 use super::operator::OperatorState;
 use super::report::Tally;
+use super::stored::Stored;
 use crate::codec::Shape;
 use crate::error::{Error, Result};
 use crate::sst::seal::{self, Magic};
@@ -60,7 +60,7 @@ pub(super) struct Part {
 impl Part {
     pub(super) fn is_sound(&self) -> bool {
         self.subtask.key_groups().is_ok_and(|groups| groups == self.manifest.key_groups())
-            && self.stored.iter().map(|stored| stored.file).eq(self.manifest.files().iter().map(|file| file.id))
+            && self.stored.iter().map(|stored| stored.packed.file).eq(self.manifest.files().iter().map(|file| file.id))
     }
 }
 
@@ -128,6 +128,6 @@ impl Commit {
     /// The files that were uploaded after `previous`, and the others.
     pub(super) fn tallies(&self, previous: Option<Attempt>) -> (Tally, Tally) {
         let (new, reused): (Vec<_>, Vec<_>) = self.stored().into_iter().partition(|it| Some(it.attempt) > previous);
-        (Tally::of(new.iter().map(|it| it.bytes)), Tally::of(reused.iter().map(|it| it.bytes)))
+        (Tally::of(new.iter().map(|it| it.packed.bytes)), Tally::of(reused.iter().map(|it| it.packed.bytes)))
     }
 }

@@ -307,7 +307,7 @@ impl Coordinator {
 
     /// Copies the newest checkpoint to `target`, which must not hold one already, as a savepoint.
     pub fn savepoint(&self, target: impl Into<Location>) -> Result<CheckpointInfo> {
-        self.save(&target.into(), &Transfers { budget: Default::default(), observer: None })
+        self.save(&target.into(), &Transfers::default())
     }
 
     pub(super) fn save(&self, target: &Location, transfers: &Transfers) -> Result<CheckpointInfo> {

@@ -9,7 +9,6 @@ use super::cleanup::{self, Cleanup, CleanupReport};
 use super::commit::Commit;
 use super::folder::Folder;
 use super::name::{Attempt, CheckpointId};
-use super::object::Object;
 use super::report::Tally;
 use super::savepoint;
 use super::storage::{Directory, Storage};
@@ -96,16 +95,13 @@ impl Location {
     fn checkpoint(&self, id: CheckpointId) -> Result<(Folder, Commit, Transfers)> {
         let folder = self.folder()?;
         let commit = Commit::retained(&folder, folder.newest()?, id)?;
-        Ok((folder, commit, Transfers { budget: Default::default(), observer: None }))
+        Ok((folder, commit, Transfers::default()))
     }
 
     /// Reads all of a checkpoint, and fails with the name of a file that is missing or damaged.
     pub fn verify(&self, id: CheckpointId) -> Result<()> {
         let (folder, commit, transfers) = self.checkpoint(id)?;
-        transfers.each(&commit.stored(), |stored| {
-            let object = Object::open(&folder, &transfers.budget, stored)?;
-            object.read(object.all_frames(), |_, _, _| Ok(()))
-        })
+        transfers.each(&commit.stored(), |stored| stored.verify(&folder, &transfers.budget))
     }
 
     /// Copies a checkpoint to `target` as a savepoint. It fails if a running job retires the checkpoint meanwhile.

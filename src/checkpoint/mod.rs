@@ -16,12 +16,12 @@ mod folder;
 mod handle;
 mod location;
 mod name;
-mod object;
 mod operator;
 mod report;
 mod savepoint;
 mod share;
 mod storage;
+mod stored;
 mod subtask;
 mod transfer;
 

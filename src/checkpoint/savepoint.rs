@@ -7,7 +7,6 @@ use super::commit::Commit;
 use super::folder::Folder;
 use super::location::CheckpointInfo;
 use super::name::{COMMITS, DATA, EPOCHS, Name};
-use super::object::Object;
 use super::transfer::Transfers;
 use crate::error::{Error, Result};
 
@@ -33,13 +32,7 @@ pub(super) fn write(
     let left = target.list(DATA)?.into_iter().filter(|name| names.contains(name));
     target.remove(left.chain([Name::Draft(commit.attempt)]))?;
 
-    let copied = transfers.each(&savepoint.stored(), |stored| {
-        let object = Object::open(source, &transfers.budget, stored)?;
-        target.0.write(&stored.name().key(), &transfers.budget, &mut |sink| {
-            object.read_stored(object.all_frames(), |_, frame| sink(frame))?;
-            sink(object.table_bytes())
-        })
-    });
+    let copied = transfers.each(&savepoint.stored(), |stored| stored.copy(source, target, &transfers.budget));
     // Synced before the record, or a power cut could leave a savepoint without its files.
     copied.and_then(|()| target.0.sync(DATA)).inspect_err(|_| _ = target.remove(names))?;
     target.publish(&savepoint)?;

@@ -12,10 +12,10 @@ use super::coordinator::{Source, Ticket};
 use super::folder::Folder;
 use super::location::Location;
 use super::name::{Attempt, COMMITS, CheckpointId, DATA, Epoch, Name};
-use super::object::{self, Object, Stored};
 use super::operator::OperatorState;
 use super::report::{RestoreReport, Tally};
 use super::share::share_out;
+use super::stored::Stored;
 use super::transfer::Transfers;
 use crate::engine::{FileId, FileInfo, Restore, Snapshot};
 use crate::error::{Error, Result};
@@ -96,7 +96,7 @@ impl Uploader {
         uploader.check_coverage(parts)?;
 
         let stored: HashMap<FileId, Stored> =
-            parts.iter().flat_map(|part| &part.stored).map(|it| (it.file, *it)).collect();
+            parts.iter().flat_map(|part| &part.stored).map(|it| (it.packed.file, *it)).collect();
         let missing = restore.adopt(&Vec::from_iter(parts.iter().map(|part| part.manifest.clone())))?;
         let downloaded = uploader.download(from.as_ref(), id, restore, &missing, &stored)?;
         if from.is_none() {
@@ -110,6 +110,10 @@ impl Uploader {
             operator_states: share_out(parts, &uploader.subtask)?,
         };
         Ok((uploader, restored))
+    }
+
+    pub(super) fn has_uploaded(&self, file: FileInfo) -> bool {
+        self.uploaded.contains_key(&file.id)
     }
 
     pub(super) fn sees_checkpoint(&self) -> bool {
@@ -137,25 +141,13 @@ impl Uploader {
         files: &[FileInfo],
         stored: &HashMap<FileId, Stored>,
     ) -> Result<Tally> {
-        let (groups, budget, bytes) = (self.subtask.key_groups()?, &self.transfers.budget, AtomicU64::new(0));
+        let (folder, bytes) = (savepoint.unwrap_or(&self.folder), AtomicU64::new(0));
         let advance = self.transfers.meter(id, true, files.iter().map(|file| file.bytes).sum());
         self.transfers.each(files, |file| {
-            let object = Object::open(savepoint.unwrap_or(&self.folder), budget, &stored[&file.id])?;
-            bytes.fetch_add(object.table_bytes().len() as u64, Ordering::Relaxed);
-            // Part of a file cannot be uploaded, which the files of a savepoint have to be.
-            let some_frames = object.frames_for(groups).filter(|_| savepoint.is_none());
-            let mut receiver = restore.receive(*file, &object.path)?;
-            let mut end = 0;
-            for frames in some_frames.map_or(vec![object.all_frames()], Vec::from) {
-                object.read(frames, |offset, part, stored_bytes| {
-                    receiver.skip_to(offset)?;
-                    receiver.write(part)?;
-                    bytes.fetch_add(stored_bytes, Ordering::Relaxed);
-                    advance(offset + part.len() as u64 - std::mem::replace(&mut end, offset + part.len() as u64));
-                    Ok(())
-                })?;
-            }
-            receiver.finish()
+            let stored = &stored[&file.id];
+            let read = restore.unpack(&stored.packed, &folder.path(stored.name()), stored.ranges(folder), &advance)?;
+            bytes.fetch_add(read, Ordering::Relaxed);
+            Ok(())
         })?;
         Ok(Tally { files: files.len(), bytes: bytes.into_inner() })
     }
@@ -171,32 +163,33 @@ impl Uploader {
         check: &(dyn Fn() -> Result<()> + Sync),
     ) -> Result<Prepared> {
         let (attempt, files) = (Attempt { epoch: self.epoch, id }, snapshot.manifest().files());
-        self.uploaded = files.iter().filter_map(|file| self.uploaded.get(&file.id)).map(|it| (it.file, *it)).collect();
-        let new: Vec<_> = files.iter().copied().filter(|file| !self.uploaded.contains_key(&file.id)).collect();
+        self.uploaded =
+            files.iter().filter_map(|file| self.uploaded.get(&file.id)).map(|it| (it.packed.file, *it)).collect();
+        let new: Vec<_> = files.iter().copied().filter(|file| !self.has_uploaded(*file)).collect();
         self.folder.check_epoch(self.epoch)?;
 
         let (finished, meter) =
             (Mutex::new(Vec::new()), self.transfers.meter(id, false, new.iter().map(|it| it.bytes).sum()));
         let advance = |bytes| check().map(|()| meter(bytes));
-        let discard = |file: FileId| _ = self.folder.remove([Name::Data(attempt, self.subtask.index, file)]);
+        let name = |file: FileId| Name::Data(attempt, self.subtask.index, file);
+        let discard = |file: FileId| _ = self.folder.remove([name(file)]);
         let outcome = self.transfers.each(&new, |file| {
-            let stored = object::upload(
-                &self.folder,
-                &self.transfers.budget,
-                (attempt, self.subtask.index),
-                snapshot,
-                *file,
-                &advance,
-            );
-            stored.map(|stored| finished.lock().push(stored)).inspect_err(|_| discard(file.id))
+            let (subtask, mut packed) = (self.subtask.index, None);
+            let written = self.folder.0.write(&name(file.id).key(), &self.transfers.budget, &mut |sink| {
+                packed = Some(snapshot.pack(*file, |bytes, covered| advance(covered).and_then(|()| sink(bytes)))?);
+                Ok(())
+            });
+            written.inspect_err(|_| discard(file.id))?;
+            finished.lock().extend(packed.map(|packed| Stored { attempt, subtask, packed }));
+            Ok(())
         });
         let finished = finished.into_inner();
         // Synced before the record, or a power cut could leave a checkpoint without its files. A failed sync cannot
         // be retried, so the next attempt writes them afresh.
         let synced = if finished.is_empty() { Ok(()) } else { self.folder.0.sync(DATA) };
         match synced {
-            Ok(()) => self.uploaded.extend(finished.into_iter().map(|stored| (stored.file, stored))),
-            Err(_) => finished.iter().for_each(|stored| discard(stored.file)),
+            Ok(()) => self.uploaded.extend(finished.into_iter().map(|stored| (stored.packed.file, stored))),
+            Err(_) => finished.iter().for_each(|stored| discard(stored.packed.file)),
         }
         outcome.and(synced)?;
 

@@ -26,7 +26,7 @@ pub struct Progress {
 
 pub(crate) type ProgressObserver = Arc<dyn Fn(Progress) + Send + Sync>;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Transfers {
     pub(crate) budget: Budget,
     pub(crate) observer: Option<ProgressObserver>,
@@ -37,7 +37,7 @@ impl Transfers {
     pub(super) fn meter(&self, id: CheckpointId, restoring: bool, total_bytes: u64) -> impl Fn(u64) + Sync {
         let progress = Mutex::new(Progress { id, restoring, done_bytes: 0, total_bytes });
         move |bytes| {
-            if let Some(observer) = &self.observer {
+            if let Some(observer) = self.observer.as_ref().filter(|_| bytes > 0) {
                 // Locked throughout, so that the observer sees the count rise.
                 let mut progress = progress.lock();
                 progress.done_bytes += bytes;

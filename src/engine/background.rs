@@ -194,7 +194,7 @@ impl Shared {
             (version, !status.flushes.is_empty())
         });
         if let Some(promise) = task.snapshot {
-            promise.fulfil(Ok(Snapshot::new(&self.dir, self.groups, &version, &task.catalog, task.now_ms)));
+            promise.fulfil(Ok(Snapshot::new(&self.dir, self.groups, version, task.catalog, task.now_ms)));
         }
         Ok(more)
     }
@@ -233,8 +233,12 @@ impl Shared {
             None => (status.catalog.clone(), self.time.now_ms()),
         };
         status.inbox.out_of_space |= self.dir.is_nearly_full();
+        // A checkpoint has written these, so the files that were fetched in part can go at no further cost.
+        let has_clips = status.version.slices().any(|slice| slice.file.clip().is_some());
+        let unclipped = has_clips.then(|| self.publish(&mut status, |version| version.use_clips(|_| true)));
         let (inbox, version) = (mem::take(&mut status.inbox), status.version.clone());
         drop(status);
+        drop(unclipped);
         self.check_sound()?;
         if inbox.ticks > 0 {
             // These are in no version, so no cleanup step would ever find them.

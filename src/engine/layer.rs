@@ -149,6 +149,14 @@ impl<'a> Layer<'a> {
         Ok(None)
     }
 
+    /// Visits all entries and tombstones.
+    pub(super) fn for_each(&mut self, keyed: bool, mut visit: impl FnMut(Entry<'a>) -> Result<()>) -> Result<()> {
+        while let Some(entry) = if keyed { self.advance().map(|()| self.head)? } else { self.next(false)? } {
+            visit(entry)?;
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     fn advance(&mut self) -> Result<()> {
         let next = self.next(true)?;

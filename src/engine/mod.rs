@@ -59,7 +59,7 @@ pub(crate) use key::check_len;
 pub use key::{Item, KEY_BYTES_MAX, RowKey, VALUE_BYTES_MAX};
 pub use list::ListCursor;
 pub use names::RowNames;
-pub use restore::{Receiver, Restore};
+pub use restore::Restore;
 pub use snapshot::{PendingSnapshot, Snapshot};
 pub use stats::{Stats, Totals};
 pub use timers::{TIMER_KEY_BYTES_MAX, TimerRef};
@@ -73,7 +73,7 @@ use self::time::Time;
 use self::writer::Slot;
 use crate::budget::Promise;
 use crate::error::Result;
-pub use crate::sst::{FileId, FileInfo, FileLayout, KeyGroup, KeyGroups, Manifest, RowKind};
+pub use crate::sst::{FileId, FileInfo, KeyGroup, KeyGroups, Manifest, Packed, RowKind};
 
 /// Rows of bytes with one writer. Dropping it stops its background work and unlocks its working directory.
 pub struct Engine {

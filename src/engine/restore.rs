@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::io::{Read, Write};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,7 +16,9 @@ use super::config::Config;
 use super::files::{FileCheck, LocalFile, Run, Slice, Version, WorkDir};
 use crate::error::{Error, Result};
 use crate::fs::FileWriter;
-use crate::sst::{FileId, FileInfo, Horizon, KeyGroups, Manifest, ManifestData, PerGroup, StateMeta, StateRecord};
+use crate::sst::{
+    FileId, FileInfo, Horizon, KeyGroups, Manifest, ManifestData, Packed, PerGroup, StateMeta, StateRecord, Unpacker,
+};
 
 /// An engine that is being opened: its working directory is locked, and its files are being gathered.
 ///
@@ -68,16 +71,39 @@ impl Restore {
     /// Copies a missing file from `source`, and checks it against its manifest. Errors name `origin` as the file.
     /// Several threads may do this at once, each for another file.
     pub fn supply(&self, file: FileInfo, origin: &Path, source: impl Read) -> Result<()> {
-        let mut receiver = self.receive(file, origin)?;
+        let mut receiver = self.receive(file.id, origin)?;
         self.dir.pump(file, origin, source, |bytes| receiver.write(bytes))?;
         receiver.finish()
     }
 
-    /// Like [`Self::supply`], for a caller that pushes the bytes or has only some of them.
-    pub fn receive<'r>(&'r self, file: FileInfo, origin: &'r Path) -> Result<Receiver<'r>> {
-        if self.missing.lock().get(&file.id) != Some(&file) {
-            return Err(Error::Invalid(format!("file {} is not one that the restore lacks", file.id)));
-        }
+    /// Like [`Self::supply`], from what [`Snapshot::pack`](super::Snapshot::pack) wrote. `open` reads a range of that.
+    /// `progress` is told how many more bytes of the file have been dealt with. Returns how many bytes were read.
+    ///
+    /// If a quarter or more of the file belongs to other key groups, only the engine's own are fetched.
+    pub fn unpack<R: Read>(
+        &self,
+        packed: &Packed,
+        origin: &Path,
+        open: impl Fn(Range<u64>) -> Result<R>,
+        progress: impl Fn(u64),
+    ) -> Result<u64> {
+        let unpacker = Unpacker::open(packed, origin, open)?;
+        let _buffers = self.dir.budget.lease(unpacker.buffer_bytes());
+        let (mut receiver, mut read_bytes) = (self.receive(packed.file, origin)?, unpacker.table().len() as u64);
+        unpacker.unpack(self.config.key_groups, |offset, part, stored_bytes| {
+            let before = receiver.check.seen_bytes;
+            receiver.skip_to(offset)?;
+            receiver.write(part)?;
+            read_bytes += stored_bytes;
+            progress(receiver.check.seen_bytes - before);
+            Ok(())
+        })?;
+        receiver.finish().map(|()| read_bytes)
+    }
+
+    fn receive<'r>(&'r self, id: FileId, origin: &'r Path) -> Result<Receiver<'r>> {
+        let needless = || Error::Invalid(format!("file {id} is not one that the restore lacks"));
+        let file = *self.missing.lock().get(&id).ok_or_else(needless)?;
         Ok(Receiver { restore: self, origin, target: self.dir.create(file.id)?, check: FileCheck::new(file) })
     }
 
@@ -161,7 +187,7 @@ impl fmt::Debug for Restore {
 }
 
 /// Writes one missing file front to back. Unless it is finished, the file is removed again.
-pub struct Receiver<'r> {
+struct Receiver<'r> {
     restore: &'r Restore,
     origin: &'r Path,
     target: Box<dyn FileWriter>,
@@ -169,18 +195,13 @@ pub struct Receiver<'r> {
 }
 
 impl Receiver<'_> {
-    /// Adds the next bytes.
-    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.check.update(bytes, self.origin)?;
         self.target.write_all(bytes).map_err(|error| self.failed(error))
     }
 
-    /// Leaves out the bytes up to `offset`, which must lie outside the file's
-    /// [partial ranges](super::FileLayout::partial_ranges).
-    ///
-    /// The file's digest then cannot be checked, only its blocks as they are read. Later snapshots list it but cannot
-    /// read it, so their checkpoints must share the copy that it came from.
-    pub fn skip_to(&mut self, offset: u64) -> Result<()> {
+    /// Leaves a hole. The file's digest then cannot be checked, only its blocks as they are read.
+    fn skip_to(&mut self, offset: u64) -> Result<()> {
         let skipped = offset.min(self.check.file.bytes).saturating_sub(self.check.seen_bytes);
         if skipped > 0 {
             (self.check.seen_bytes, self.check.digest) = (self.check.seen_bytes + skipped, None);
@@ -194,7 +215,7 @@ impl Receiver<'_> {
     }
 
     /// Checks the file against its manifest.
-    pub fn finish(self) -> Result<()> {
+    fn finish(self) -> Result<()> {
         self.check.finish(self.origin)?;
         self.restore.partial.lock().extend(self.check.digest.is_none().then_some(self.check.file.id));
         self.restore.missing.lock().remove(&self.check.file.id);
@@ -208,11 +229,5 @@ impl Drop for Receiver<'_> {
             // If this fails too, the next open removes the file.
             let _ = self.restore.dir.remove(self.check.file.id);
         }
-    }
-}
-
-impl fmt::Debug for Receiver<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Receiver").field("file", &self.check.file).finish_non_exhaustive()
     }
 }

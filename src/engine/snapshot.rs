@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::catalog::{Catalog, StateIndex};
 use super::files::{LocalFile, Slice, Version, WorkDir};
 use crate::budget::Promise;
-use crate::error::{Error, Result};
-use crate::sst::{FileId, FileInfo, FileLayout, KeyGroups, Manifest, ManifestData, SliceRecord};
+use crate::error::{Error, IoContext, Result};
+use crate::sst::{FRAME_BYTES_MAX, FileId, FileInfo, KeyGroups, Manifest, ManifestData, Packed, Packer, SliceRecord};
 
 /// A snapshot whose flush may still be running.
 pub struct PendingSnapshot(pub(super) Promise<Result<Snapshot>>);
@@ -33,21 +33,24 @@ impl fmt::Debug for PendingSnapshot {
 
 /// The engine's state at one moment. Its files stay in the working directory until the last clone is dropped.
 ///
-/// To make a checkpoint of it, store each file that you do not have yet, then the manifest. A file's id always
+/// To make a checkpoint of it, [pack](Self::pack) and store each file that you do not have yet, then the manifest. A file's id always
 /// stands for the same bytes.
 #[derive(Clone)]
 pub struct Snapshot {
     manifest: Arc<Manifest>,
     files: Vec<Arc<LocalFile>>,
     dir: Arc<WorkDir>,
+    version: Arc<Version>,
+    catalog: Arc<Catalog>,
+    now_ms: i64,
 }
 
 impl Snapshot {
     pub(super) fn new(
         dir: &Arc<WorkDir>,
         groups: KeyGroups,
-        version: &Version,
-        catalog: &Catalog,
+        version: Arc<Version>,
+        catalog: Arc<Catalog>,
         now_ms: i64,
     ) -> Self {
         let files = version.files();
@@ -67,7 +70,7 @@ impl Snapshot {
             files: files.iter().map(|file| file.info).collect(),
             runs: version.runs.iter().map(|run| run.slices.iter().map(record).collect()).collect(),
         };
-        Self { manifest: Arc::new(Manifest(manifest)), files, dir: dir.clone() }
+        Self { manifest: Arc::new(Manifest(manifest)), files, dir: dir.clone(), version, catalog, now_ms }
     }
 
     /// The manifest, which lists the files.
@@ -75,19 +78,41 @@ impl Snapshot {
         &self.manifest
     }
 
+    /// The same state, with each file [readable](Self::read_file) unless `is_stored` says that you have a copy.
+    ///
+    /// A file that a [rescale](super::Restore::unpack) fetched in part cannot be read. This writes the engine's rows
+    /// in it to a new file, once, and later snapshots list that one too. Otherwise it costs nothing.
+    pub fn readable(self, is_stored: impl Fn(FileInfo) -> bool) -> Result<Self> {
+        let (groups, lacks) = (self.manifest.key_groups(), |file: &LocalFile| !file.is_whole && !is_stored(file.info));
+        if !self.files.iter().any(|file| lacks(file)) {
+            return Ok(self);
+        }
+        self.files.iter().filter(|file| lacks(file)).try_for_each(|file| file.write_clip(groups.span()))?;
+        let mut version = Version::clone(&self.version);
+        version.use_clips(lacks);
+        Ok(Self::new(&self.dir, groups, Arc::new(version), self.catalog, self.now_ms))
+    }
+
     /// Passes the bytes of one of the snapshot's files to `sink`, a buffer at a time.
     ///
     /// It fails at the end if the file is damaged, so do not commit what `sink` received until this has returned.
     pub fn read_file(&self, file: FileInfo, sink: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         if !self.find(file)?.is_whole {
-            return Err(Error::Invalid(format!("file {} was restored only in part, so it cannot be read", file.id)));
+            return Err(Error::Invalid(format!("file {} was fetched in part; call `Snapshot::readable`", file.id)));
         }
         self.dir.read(file, sink)
     }
 
-    /// Where the key groups lie in one of the snapshot's files.
-    pub fn layout(&self, file: FileInfo) -> Result<FileLayout> {
-        Ok(self.find(file)?.table.layout())
+    /// Like [`Self::read_file`], but compressed, and so that [`Restore::unpack`](super::Restore::unpack) can fetch
+    /// some key groups alone. With each buffer, `sink` is told how many bytes of the file it stands for.
+    pub fn pack(&self, file: FileInfo, mut sink: impl FnMut(&[u8], u64) -> Result<()>) -> Result<Packed> {
+        let (table, frame_bytes) = (&self.find(file)?.table, self.dir.buffer_bytes().min(FRAME_BYTES_MAX));
+        let frame_bytes = frame_bytes.min(file.bytes as usize);
+        // Two buffers, and the compressor's tables.
+        let _buffers = self.dir.budget.lease(4 * frame_bytes);
+        let mut packer = Packer::new(table.extents(), frame_bytes).during("compress", table.path())?;
+        self.read_file(file, |bytes| packer.push(bytes, &mut sink))?;
+        packer.finish(file.id, &mut sink)
     }
 
     fn find(&self, file: FileInfo) -> Result<&LocalFile> {

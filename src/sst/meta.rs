@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::entry::Entry;
+use super::filter::Parts;
 use super::manifest::FileId;
 use super::row::{RowKind, Span};
 use super::seal::Magic;
@@ -12,7 +13,7 @@ pub(super) const MAGIC: Magic = *b"SILT.SST";
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Meta {
     pub(super) id: FileId,
-    pub(super) filter_lines: u32,
+    pub(super) filter: Parts,
     pub(super) states: Vec<StateMeta>,
     /// In the order of their blocks.
     pub(super) sections: Vec<Section>,

@@ -49,6 +49,8 @@ pub struct KeyGroups {
 }
 
 impl KeyGroups {
+    pub(crate) const ALL: Self = Self { first: 0, last: Self::COUNT_MAX - 1 };
+
     /// The most key groups that a job can have.
     pub const COUNT_MAX: u16 = 32_768;
 

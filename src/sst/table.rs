@@ -7,9 +7,9 @@ use bytes::Bytes;
 
 use super::cursor::PieceCursor;
 use super::entry::Entry;
-use super::filter::Probe;
+use super::filter::{Parts, Probe};
 use super::index::{self, BLOCKS_PER_LINE, BlockAddress};
-use super::layout::FileLayout;
+use super::layout::{self, Extent};
 use super::line::{self, LINE_BYTES};
 use super::manifest::FileId;
 use super::meta::{MAGIC, Meta, Section, StateMeta};
@@ -23,7 +23,7 @@ pub(crate) struct Table {
     bytes: Bytes,
     seed: u64,
     filter_offset: usize,
-    filter_lines: usize,
+    filter: Parts,
     index_offset: usize,
     /// Sorted by key group, then state.
     sections: Vec<Section>,
@@ -40,10 +40,10 @@ impl Table {
     pub(crate) fn open(bytes: Bytes, path: PathBuf) -> Result<Self> {
         let (meta, meta_offset): (Meta, _) = seal::unseal_end(MAGIC, &bytes, &path)?;
         let malformed = || Error::corrupt(&path, meta_offset, "the sections do not add up to the file");
-        let Meta { id, filter_lines, states, mut sections } = meta;
+        let Meta { id, filter, states, mut sections } = meta;
         let (mut blocks, mut data_bytes) = (0_u32, 0_u64);
         for section in &mut sections {
-            let sound = section.blocks > 0 && section.first_hash <= section.last_hash;
+            let sound = section.blocks > 0 && section.bytes > 0 && section.first_hash <= section.last_hash;
             if !sound || section.state as usize >= states.len() || section.group >= KeyGroups::COUNT_MAX {
                 return Err(malformed());
             }
@@ -53,16 +53,16 @@ impl Table {
         }
         let index_offset = (data_bytes as usize).next_multiple_of(LINE_BYTES);
         let filter_offset = index_offset + blocks.div_ceil(BLOCKS_PER_LINE) as usize * LINE_BYTES;
-        let filter_lines = filter_lines as usize;
         sections.sort_unstable_by_key(|section| (section.group, section.state));
         let distinct = sections.is_sorted_by(|a, b| (a.group, a.state) < (b.group, b.state));
-        if !distinct || filter_lines == 0 || filter_offset + filter_lines * LINE_BYTES != meta_offset {
+        let [first, last] = [sections.first(), sections.last()].map(|it| it.map_or(0, |section| section.group));
+        if !distinct || !filter.cover(first, last) || filter_offset + filter.lines() * LINE_BYTES != meta_offset {
             return Err(malformed());
         }
         let mut bytes_before = vec![0];
         sections.iter().for_each(|section| bytes_before.push(bytes_before[bytes_before.len() - 1] + section.bytes));
         let seed = id.seed();
-        Ok(Self { bytes, seed, filter_offset, filter_lines, index_offset, sections, bytes_before, states, id, path })
+        Ok(Self { bytes, seed, filter_offset, filter, index_offset, sections, bytes_before, states, id, path })
     }
 
     pub(crate) fn id(&self) -> FileId {
@@ -83,7 +83,10 @@ impl Table {
             .states
             .iter()
             .map(|state| size_of::<StateMeta>() + state.name.len() + 8 * state.stamp_quantiles_ms.len());
-        size_of::<Self>() + self.sections.len() * (size_of::<Section>() + 8) + states.sum::<usize>()
+        size_of::<Self>()
+            + self.sections.len() * (size_of::<Section>() + 8)
+            + 4 * self.filter.ends.len()
+            + states.sum::<usize>()
     }
 
     /// The length of all blocks.
@@ -91,9 +94,10 @@ impl Table {
         self.bytes_before[self.sections.len()]
     }
 
-    pub(crate) fn layout(&self) -> FileLayout {
-        let groups = self.sections.chunk_by(|a, b| a.group == b.group);
-        FileLayout { groups: groups.map(|all| (all[0].group, all.iter().map(|it| it.bytes).sum())).collect() }
+    /// The whole file, front to back.
+    pub(crate) fn extents(&self) -> Vec<Extent> {
+        let record = Extent::of_all((self.bytes.len() - self.filter_offset - self.filter.lines() * LINE_BYTES) as u64);
+        layout::blocks_and_index(&self.sections).into_iter().chain(self.filter.extents()).chain([record]).collect()
     }
 
     /// From the first key group with a row to the last.
@@ -129,19 +133,19 @@ impl Table {
     }
 
     #[inline(always)]
-    fn filter_line(&self, probe: Probe) -> usize {
-        self.filter_offset + probe.line(self.filter_lines) * LINE_BYTES
+    fn filter_line(&self, probe: Probe) -> Option<usize> {
+        Some(self.filter_offset + self.filter.line(probe)? * LINE_BYTES)
     }
 
     #[inline(always)]
     pub(crate) fn prefetch(&self, probe: Probe) {
-        prefetch(&self.bytes, self.filter_line(probe));
+        self.filter_line(probe).inspect(|offset| prefetch(&self.bytes, *offset));
     }
 
     /// `false` is certain.
     #[inline]
     pub(crate) fn may_contain(&self, probe: Probe) -> Result<bool> {
-        let offset = self.filter_line(probe);
+        let Some(offset) = self.filter_line(probe) else { return Ok(false) };
         // A wrong "yes" costs only a lookup, so the checksum matters only for a "no".
         Ok(probe.is_in(self.unchecked_line(offset)) || self.line(offset).map(|_| false)?)
     }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::entry::Entry;
-use super::filter::{self, Probe};
+use super::filter::{self, Parts, Probe};
 use super::index::IndexBuilder;
 use super::line::{self, LINE_BYTES};
 use super::manifest::{FileId, FileInfo};
@@ -39,7 +39,9 @@ pub(crate) struct TableWriter<W> {
     /// The key group and state id of the open section.
     section: Option<(u16, u32)>,
     index: IndexBuilder,
-    probes: Vec<Probe>,
+    probes: Vec<u64>,
+    /// The key group of each section, and where its probes begin.
+    first_probes: Vec<(u16, usize)>,
     /// The offset and first hash of the open block.
     block: Option<(usize, u32)>,
     last_row: LastRow,
@@ -71,13 +73,14 @@ impl<W: Write> TableWriter<W> {
         let (buffer, digest) = (Vec::new(), Xxh3Default::new());
         Self {
             out: Output { file, seed: id.seed(), buffer, buffer_bytes, written: 0, digest },
-            meta: Meta { id, filter_lines: 0, states: Vec::new(), sections: Vec::new() },
+            meta: Meta { id, filter: Parts::default(), states: Vec::new(), sections: Vec::new() },
             // At zero, a piece could end before its first entry, and a search needs that entry's key.
             block_bytes: block_bytes.max(1),
             state_indexes: HashMap::new(),
             section: None,
             index: IndexBuilder::default(),
             probes: Vec::new(),
+            first_probes: Vec::new(),
             block: None,
             last_row: LastRow::default(),
             body: Vec::new(),
@@ -145,9 +148,9 @@ impl<W: Write> TableWriter<W> {
         let state_index = section.state as usize;
         self.meta.states[state_index].rows += 1;
         let probe = Probe::row(state.salt, row);
-        self.probes.push(probe);
+        self.probes.push(probe.hash);
         if state.kind == RowKind::Map && hides != Hides::Nothing {
-            self.probes.push(probe.marker());
+            self.probes.push(probe.marker().hash);
         }
         let head =
             Piece { key: row.key, namespace: row.namespace, hides, continued: false, continues: false, body: &[] };
@@ -168,6 +171,7 @@ impl<W: Write> TableWriter<W> {
         let first_hash = row.order_hash();
         self.meta.sections.push(Section { group: row.group, state: index, first_hash, ..Section::default() });
         self.section = Some((row.group, state.id));
+        self.first_probes.push((row.group, self.probes.len()));
         self.last_row.hash = None;
         Ok(())
     }
@@ -201,9 +205,9 @@ impl<W: Write> TableWriter<W> {
         self.end_block()?;
         let padding = self.out.offset().next_multiple_of(LINE_BYTES) - self.out.offset();
         self.out.buffer.extend_from_slice(&[0; LINE_BYTES][..padding]);
-        let filter = filter::build(&self.probes);
+        let filter;
+        (self.meta.filter, filter) = filter::build(&self.probes, &self.first_probes);
         self.meta.states.iter_mut().for_each(StateMeta::finish);
-        self.meta.filter_lines = filter.len() as u32;
         for words in self.index.lines.iter().chain(&filter) {
             let line = line::encode(words, self.out.seed, self.out.offset());
             self.out.buffer.extend_from_slice(&line);
@@ -225,7 +229,7 @@ impl<'r, W: Write> RowWriter<'_, 'r, W> {
     fn count(&mut self, entry: &Entry<'_>) {
         self.table.meta.states[self.state].count(entry);
         if let Some(key) = entry.key {
-            self.table.probes.push(self.probe.entry(key));
+            self.table.probes.push(self.probe.entry(key).hash);
         }
     }
 

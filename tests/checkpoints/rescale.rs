@@ -28,9 +28,19 @@ fn loaded(rig: &Rig, parallelism: u16) -> Result<(Model, u64)> {
 
 /// Opens a cluster without working files, and checks that it has only fetched its shares of `total_bytes`.
 fn rescaled(rig: &Rig, parallelism: u16, model: &Model, total_bytes: u64) -> Result<Cluster> {
+    rescaled_from(rig, (Start::Newest, DATA), parallelism, model, total_bytes)
+}
+
+fn rescaled_from(
+    rig: &Rig,
+    (start, data): (Start, &str),
+    parallelism: u16,
+    model: &Model,
+    total_bytes: u64,
+) -> Result<Cluster> {
     rig.fs.delete(WORK);
-    let read_before = rig.fs.bytes_read(DATA);
-    let (mut cluster, mut reported) = (open(rig, parallelism, model)?, 0);
+    let read_before = rig.fs.bytes_read(data);
+    let (mut cluster, mut reported) = (Cluster::open(rig, &[("main", parallelism)], start, model)?, 0);
     for store in cluster.stores() {
         let bytes = store.restored().expect("it was restored").downloaded.bytes;
         let shares = bytes as f64 * f64::from(parallelism) / total_bytes as f64;
@@ -38,7 +48,7 @@ fn rescaled(rig: &Rig, parallelism: u16, model: &Model, total_bytes: u64) -> Res
         assert_eq!((store.stats().totals.flushed_bytes, store.stats().memtable_bytes), (0, 0));
         reported += bytes;
     }
-    assert_eq!(rig.fs.bytes_read(DATA) - read_before, reported);
+    assert_eq!(rig.fs.bytes_read(data) - read_before, reported);
     Ok(cluster)
 }
 
@@ -95,7 +105,7 @@ fn files_fetched_in_part_survive_a_restart_a_savepoint_and_further_rescales() ->
 
     open(&rig, 4, &model)?.verify()?;
     open(&rig, 1, &model)?.verify()?;
-    for parallelism in [5, 2] {
+    for parallelism in [7, 2, 16] {
         let mut cluster = rescaled(&rig, parallelism, &model, total_bytes)?;
         assert_eq!(cluster.checkpoint()?.new.files, 0);
         cluster.verify()?;
@@ -105,6 +115,30 @@ fn files_fetched_in_part_survive_a_restart_a_savepoint_and_further_rescales() ->
     Cluster::open(&rig, &[("main", 3)], Start::Savepoint(rig.location("saved")), &model)?.checkpoint()?;
     rig.fs.delete("saved");
     check(&rig, 2, &model)
+}
+
+#[test]
+fn a_rescale_from_a_savepoint_downloads_and_uploads_only_each_share() -> Result<()> {
+    for parallelism in [2, 3, 7] {
+        let rig = Rig::new();
+        let (model, total_bytes) = loaded(&rig, 1)?;
+        open(&rig, 1, &model)?.coordinator.savepoint(rig.location("saved"))?;
+        rig.fs.delete(REMOTE);
+        let start = (Start::Savepoint(rig.location("saved")), "saved/data");
+        let mut cluster = rescaled_from(&rig, start, parallelism, &model, total_bytes)?;
+        let first = cluster.checkpoint()?;
+        assert!(first.new.bytes < total_bytes * 11 / 10, "{total_bytes} bytes at {parallelism}: {first}");
+        rig.fs.delete("saved");
+
+        // The store goes over to the files that it has uploaded, so it has nothing left to rewrite.
+        assert_eq!(cluster.checkpoint()?.new.files, 0);
+        rig.tick(TICKS);
+        assert_eq!(cluster.checkpoint()?.new.files, 0);
+        cluster.verify()?;
+        assert!(open(&rig, parallelism, &model)?.stores().all(|it| it.restored().unwrap().downloaded.files == 0));
+        check(&rig, 2, &model)?;
+    }
+    Ok(())
 }
 
 #[test]

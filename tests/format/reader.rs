@@ -84,13 +84,16 @@ struct Sst<'a> {
     sections: Vec<Section>,
     index_offset: usize,
     filter_offset: usize,
-    filter_lines: u64,
+    /// The shift, the first part, and the line at which each part ends.
+    filter: (u64, u64, Vec<u64>),
 }
 
 impl<'a> Sst<'a> {
     fn open(file: &'a [u8]) -> Self {
         let (front, mut record) = unseal(file, b"SILT.SST");
-        let (seed, filter_lines) = (xxh3_64(record.take(16)), record.varint());
+        let seed = xxh3_64(record.take(16));
+        let filter = (record.fixed(1) as u64, record.varint(), record.sequence(Input::varint));
+        let filter_lines = *filter.2.last().unwrap();
         let state_names = record.sequence(|it| {
             let (name, _kind_and_counts) = (it.bytes(), [(); 6].map(|()| it.varint()));
             let (stamp_min, stamp_max, quantiles) = (it.signed(), it.signed(), it.sequence(Input::signed));
@@ -107,7 +110,7 @@ impl<'a> Sst<'a> {
         let index_offset = data_bytes.next_multiple_of(64);
         let filter_offset = index_offset + 64 * blocks.div_ceil(6);
         assert_eq!((filter_offset + 64 * filter_lines as usize, record.0.len()), (front.len(), 0));
-        Self { file, seed, state_names, sections, index_offset, filter_offset, filter_lines }
+        Self { file, seed, state_names, sections, index_offset, filter_offset, filter }
     }
 
     fn line(&self, offset: usize) -> [u64; 7] {
@@ -117,8 +120,11 @@ impl<'a> Sst<'a> {
         words
     }
 
-    fn may_hold(&self, probe: u64) -> bool {
-        let line = (u128::from(probe) * u128::from(self.filter_lines)) >> 64;
+    fn may_hold(&self, group: u16, probe: u64) -> bool {
+        let (shift, first, ends) = &self.filter;
+        let part = ((u64::from(group) >> shift) - first) as usize;
+        let start = if part == 0 { 0 } else { ends[part - 1] };
+        let line = u128::from(start) + ((u128::from(probe) * u128::from(ends[part] - start)) >> 64);
         let (words, mixed) =
             (self.line(self.filter_offset + 64 * line as usize), probe.wrapping_mul(0x9e3779b97f4a7c15));
         (0..7).all(|at| words[at] >> (mixed >> (58 - 6 * at) & 63) & 1 == 1)
@@ -155,7 +161,7 @@ impl<'a> Sst<'a> {
         let probe =
             xxh3_64_with_seed(name.namespace, (key_hash ^ xxh3_64(self.state_names[state])).wrapping_add(group));
         let section = self.sections.iter().find(|it| (it.group, it.state) == (group, state));
-        let Some(section) = section.filter(|_| self.may_hold(probe)) else { return (Vec::new(), probe) };
+        let Some(section) = section.filter(|_| self.may_hold(name.group, probe)) else { return (Vec::new(), probe) };
         let (hash, blocks) = ((key_hash >> 32) as u32, section.blocks.clone().collect::<Vec<_>>());
         let start = blocks.partition_point(|block| self.address(*block).0 < hash).saturating_sub(1);
         let end = blocks.partition_point(|block| self.address(*block).0 <= hash);
@@ -222,14 +228,16 @@ impl<'a> Snapshot<'a> {
             let file = &self.files[slice.file];
             let (pieces, probe) = file.find(in_file, name);
             let Some(first) = pieces.first() else { continue };
-            assert!(state.kind != MAP || first.flags & 3 == 0 || file.may_hold(xxh3_64_with_seed(&[], !probe)));
+            assert!(
+                state.kind != MAP || first.flags & 3 == 0 || file.may_hold(name.group, xxh3_64_with_seed(&[], !probe))
+            );
             assert!(matches!(state.kind, LIST | MAP) || first.flags & 1 == 1);
             entries.retain(|entry| first.flags & 1 == 0 && entry.0 >= first.floor);
             for mut body in pieces.iter().map(|piece| Input(piece.body)) {
                 while !body.0.is_empty() {
                     let key = if state.kind == MAP { body.bytes() } else { &[] };
                     if state.kind == MAP {
-                        assert!(file.may_hold(xxh3_64_with_seed(key, probe)));
+                        assert!(file.may_hold(name.group, xxh3_64_with_seed(key, probe)));
                         entries.retain(|entry| entry.0 != key);
                     }
                     let tag = body.varint() as usize;

@@ -6,17 +6,18 @@
 use std::any::Any;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::clip::Clip;
 use crate::budget::{Budget, Lease};
 use crate::engine::config::{Config, Tuning};
 use crate::error::{Error, IoContext, Result};
 use crate::fs::{self, FileWriter, Fs};
-use crate::sst::{FileId, FileInfo, Table};
+use crate::sst::{FileId, FileInfo, Span, Table};
 
 const LOCK_NAME: &str = "silt.lock";
 
@@ -179,6 +180,8 @@ pub(in crate::engine) struct LocalFile {
     pub(in crate::engine) info: FileInfo,
     /// If not, it has holes where the key groups of other stores were.
     pub(in crate::engine) is_whole: bool,
+    /// What stands in for it in checkpoints, if it is not whole and they have no copy of it.
+    clip: OnceLock<Clip>,
     dir: Arc<WorkDir>,
     _metadata: Lease,
 }
@@ -195,8 +198,22 @@ impl LocalFile {
             table,
             info,
             is_whole,
+            clip: OnceLock::new(),
             dir: dir.clone(),
         }))
+    }
+
+    pub(in crate::engine) fn clip(&self) -> Option<&Clip> {
+        self.clip.get()
+    }
+
+    /// Makes sure that [`Self::clip`] has the rows in `owned`.
+    pub(in crate::engine) fn write_clip(&self, owned: Span) -> Result<()> {
+        if self.clip().is_none() {
+            // Of two threads that get here at once, one writes in vain.
+            let _ = self.clip.set(Clip::write(&self.dir, &self.table, owned)?);
+        }
+        Ok(())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Rows in files: the working directory, the versions that order its files, and reading and writing runs.
 
+mod clip;
 mod dir;
 mod lookup;
 mod merge;

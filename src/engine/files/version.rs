@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use super::clip::Clip;
 use super::dir::LocalFile;
 use crate::engine::catalog::StateIndex;
 use crate::sst::{Span, Table};
@@ -41,6 +42,13 @@ impl Slice {
         let span = self.span.intersect(span)?;
         let bytes = self.table().bytes_in(span);
         (bytes > 0).then(|| Self { span, bytes, ..self.clone() })
+    }
+
+    /// The same rows in the file's clip.
+    fn in_clip(&self, Clip { file, states }: &Clip) -> Option<Self> {
+        let (ids, share) = (self.state_ids(), file.table.data_bytes() as f64 / self.table().data_bytes() as f64);
+        let states = states.iter().map(|index| ids[*index as usize]);
+        Self::new(file.clone(), self.span, states, (self.supersedes_bytes as f64 * share) as u64)
     }
 
     #[inline(always)]
@@ -153,6 +161,18 @@ impl Version {
         files.sort_unstable_by_key(|file| file.info.id);
         files.dedup_by_key(|file| file.info.id);
         files
+    }
+
+    /// Replaces the files that have a clip, and that `replaces` selects, with their clips. No row changes.
+    pub(in crate::engine) fn use_clips(&mut self, replaces: impl Fn(&LocalFile) -> bool) {
+        let replaced = |slice: &Slice| match slice.file.clip().filter(|_| replaces(&slice.file)) {
+            Some(clip) => slice.in_clip(clip),
+            None => Some(slice.clone()),
+        };
+        for run in &mut self.runs {
+            *run = Arc::new(Run { id: run.id, slices: run.slices.iter().filter_map(replaced).collect() });
+        }
+        self.runs.retain(|run| !run.slices.is_empty());
     }
 
     pub(in crate::engine) fn add_newest(&mut self, run: Run) {

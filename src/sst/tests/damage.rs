@@ -30,7 +30,7 @@ fn every_flipped_byte() {
     let data_end = open(&file).unwrap().data_bytes() as usize;
     let (meta, meta_offset) = meta_of(&file);
     let padding = data_end..data_end.next_multiple_of(LINE_BYTES);
-    let filter = meta_offset - meta.filter_lines as usize * LINE_BYTES..meta_offset;
+    let filter = meta_offset - meta.filter.lines() * LINE_BYTES..meta_offset;
     for at in 0..file.len() {
         for mask in [1 << (at % 8), 0xff] {
             let mut damaged = file.clone();
@@ -62,7 +62,7 @@ fn uniform(id: FileId, value: u8) -> (Model, Vec<u8>, [Vec<Range<usize>>; 2]) {
     let blocks = (0..meta.sections[0].blocks).map(|number| table.address(number).unwrap());
     let blocks = blocks.map(|it| it.offset as usize..it.offset as usize + it.len as usize).collect();
     let lines = ((table.data_bytes() as usize).next_multiple_of(LINE_BYTES)..meta_offset).step_by(LINE_BYTES);
-    assert!(meta.filter_lines > 1);
+    assert!(meta.filter.lines() > 1);
     (model, file, [blocks, lines.map(|at| at..at + LINE_BYTES).collect()])
 }
 
@@ -111,9 +111,11 @@ fn an_unknown_version_is_refused_by_name() {
 
 #[test]
 fn a_record_that_does_not_describe_the_file() {
-    let changes: [fn(&mut Meta); 11] = [
-        |meta| meta.filter_lines = 0,
-        |meta| meta.filter_lines = u32::MAX,
+    let changes: [fn(&mut Meta); 13] = [
+        |meta| meta.filter.ends.clear(),
+        |meta| meta.filter.shift = 16,
+        |meta| meta.filter.first += 1,
+        |meta| meta.filter.ends[0] = u32::MAX,
         |meta| meta.states.truncate(1),
         |meta| meta.sections.clear(),
         |meta| meta.sections[0].blocks = 0,
