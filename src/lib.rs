@@ -11,6 +11,7 @@ mod error;
 pub mod fs;
 mod sst;
 mod state;
+mod sync;
 
 pub use budget::Budget;
 pub use checkpoint::{

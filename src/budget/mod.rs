@@ -10,12 +10,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::{fmt, io};
 
-use parking_lot::Mutex;
-
 pub(crate) use monitor::{Monitor, Promise};
 pub(crate) use workers::{Lane, Workers, catching_panics};
 
 use crate::fs::{MemoryFs, Quota};
+use crate::sync::Mutex;
 
 /// Memory and background threads for any number of stores. Clones are the same budget.
 ///

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
-
 use super::Budget;
+use crate::sync::{Condvar, Mutex, MutexGuard};
 
 /// A value that threads change and wait on.
 #[derive(Default)]
@@ -16,7 +15,7 @@ pub(crate) struct Monitor<T> {
 
 impl<T> Monitor<T> {
     pub(crate) fn new(value: T) -> Self {
-        Self { value: Mutex::new(value), changed: Condvar::new() }
+        Self { value: Mutex::new(value), changed: Condvar::default() }
     }
 
     /// For changes that nobody waits for.

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{io, mem, thread};
-
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use std::{io, mem};
 
 use crate::cpu::yield_to_wakers;
 use crate::error::{Error, Result};
 use crate::fs::monotonic_now;
+use crate::sync::{Condvar, Mutex, MutexGuard, thread};
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -54,7 +53,7 @@ struct LaneState {
 
 impl Workers {
     pub(super) fn threaded() -> Self {
-        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Self::new(Some([cores.min(4), (cores / 2).clamp(1, 4), 4]))
     }
 

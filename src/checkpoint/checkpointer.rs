@@ -5,8 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use super::commit::Contents;
 use super::coordinator::{Coordinator, Ticket};
 use super::handle::{Checkpoint, Outcome, Running};
@@ -19,6 +17,7 @@ use crate::budget::{Budget, Lane, Monitor, catching_panics};
 use crate::engine::{Engine, PendingSnapshot};
 use crate::error::{Error, Result};
 use crate::fs::monotonic_now;
+use crate::sync::Mutex;
 
 /// Starting one more waits for the oldest. Each pins files, so a backlog would fill the disk.
 const RUNNING_MAX: usize = 8;

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::commit::{Contents, Part, Position, Subtask};
@@ -20,6 +19,7 @@ use super::transfer::Transfers;
 use crate::engine::{FileId, FileInfo, Restore, Snapshot};
 use crate::error::{Error, Result};
 use crate::fs::monotonic_now;
+use crate::sync::Mutex;
 
 /// One store's part of a checkpoint, with its files uploaded. Send it to the [`Coordinator`](super::Coordinator),
 /// through any serde format.

@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
-use parking_lot::Mutex;
-
 use super::name::CheckpointId;
 use crate::budget::{Budget, catching_panics};
 use crate::error::Result;
+use crate::sync::Mutex;
 
 /// How far the files of one checkpoint have been uploaded or downloaded. Bytes are counted before compression.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

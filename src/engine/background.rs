@@ -11,8 +11,6 @@ use std::mem;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
 use super::catalog::Catalog;
 use super::compaction::{Demand, Inbox, Planner, RUNS_MAX, holds_expired};
 use super::files::{Run, RunWriter, Version, WorkDir, Written};
@@ -24,6 +22,7 @@ use super::time::Time;
 use crate::budget::{Budget, Lane, Monitor, Promise, catching_panics};
 use crate::error::{Error, Result};
 use crate::sst::KeyGroups;
+use crate::sync::Mutex;
 
 /// How often an idle engine looks for expired data, and retries work that failed.
 const TICK: Duration = Duration::from_secs(1);

@@ -4,10 +4,12 @@
 //! reclamation defers is a few bytes; the value itself, with its maps and files, goes as soon as its last user does.
 #![allow(unsafe_code)]
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use crossbeam_epoch::{self as epoch, Atomic, Owned};
+
+use crate::sync::atomic::{AtomicU64, Ordering};
+use crate::sync::switch_point;
 
 pub(super) struct Published<T> {
     /// Never null.
@@ -41,6 +43,7 @@ impl<T: Send + Sync + 'static> Published<T> {
             let guard = epoch::pin();
             // SAFETY: the pointer is never null, and what it points to outlives every guard pinned before its swap.
             let weak = unsafe { self.latest.load(Ordering::Acquire, &guard).deref() };
+            switch_point();
             // This fails only if a newer value has been published since the load.
             if let Some(value) = weak.upgrade() {
                 return value;

@@ -8,8 +8,6 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::Engine;
 use super::catalog::{Catalog, StateIndex};
 use super::config::Config;
@@ -19,6 +17,7 @@ use crate::fs::FileWriter;
 use crate::sst::{
     FileId, FileInfo, Horizon, KeyGroups, Manifest, ManifestData, Packed, PerGroup, StateMeta, StateRecord, Unpacker,
 };
+use crate::sync::Mutex;
 
 /// An engine that is being opened: its working directory is locked, and its files are being gathered.
 ///

@@ -10,8 +10,6 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::time::Duration;
 use std::{fmt, mem};
 
-use parking_lot::{Mutex, MutexGuard};
-
 use super::background::Shared;
 use super::catalog::{Catalog, StateIndex};
 use super::compaction::{Demand, RUNS_MAX};
@@ -24,6 +22,7 @@ use super::timers::TimerQueue;
 use crate::budget::{Member, Promise, Reclaimed};
 use crate::error::{Error, Result};
 use crate::fs::monotonic_now;
+use crate::sync::{Mutex, MutexGuard};
 
 /// Writes wait when this many memtables await a flush, however small. It bounds the chain that a read follows.
 const FROZEN_MAX: usize = 16;

@@ -9,9 +9,9 @@ use std::sync::Arc;
 use std::{fmt, mem};
 
 use bytes::{Buf, Bytes};
-use parking_lot::Mutex;
 
 use super::{FileWriter, Fs};
+use crate::sync::Mutex;
 
 /// A file system that lives as long as its last clone. Clones share their files.
 #[derive(Clone, Default)]

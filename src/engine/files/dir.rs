@@ -6,10 +6,8 @@
 use std::any::Any;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::clip::Clip;
@@ -18,6 +16,8 @@ use crate::engine::config::{Config, Tuning};
 use crate::error::{Error, IoContext, Result};
 use crate::fs::{self, FileWriter, Fs};
 use crate::sst::{FileId, FileInfo, Span, Table};
+use crate::sync::Mutex;
+use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 const LOCK_NAME: &str = "silt.lock";
 

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use memmap2::{MmapMut, MmapOptions};
-use parking_lot::Mutex;
 
 use crate::budget::{Budget, Lease};
 use crate::fs::monotonic_now;
+use crate::sync::Mutex;
 
 pub(super) const PAGE_BYTES_MIN: usize = 16 << 10;
 /// The size of a huge page. Random reads of a large cache are a fifth slower without them.
