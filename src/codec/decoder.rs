@@ -8,7 +8,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Visitor};
 
 use super::byte::{visit_byte_array, visits_byte_array};
 use super::error::{CodecError, Result};
-use super::format::{Format, take_byte, take_flag};
+use super::format::{Format, check_count, take_byte, take_flag};
 
 /// Decodes a value that takes up all of `bytes`.
 #[inline]
@@ -44,7 +44,7 @@ impl<'a, 'de, F: Format> Decoder<'a, 'de, F> {
 
     #[inline]
     fn collection<T>(self, visit: impl FnOnce(&mut Collection<'a, 'de, F>) -> Result<T>) -> Result<T> {
-        let remaining = if F::COUNTED { F::take(self.input)? } else { u64::MAX };
+        let remaining = if F::COUNTED { check_count(F::take(self.input)?, self.input.len())? } else { u64::MAX };
         let mut collection = Collection { decoder: self.nested()?, remaining };
         let value = visit(&mut collection)?;
         // A visitor may stop without asking for the end, which must then come next.

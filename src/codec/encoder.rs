@@ -7,7 +7,7 @@ use serde::ser::{self, Serialize, Serializer};
 
 use super::byte::{as_byte, is_byte, put_byte_array};
 use super::error::{CodecError, Result};
-use super::format::Format;
+use super::format::{Format, check_count};
 use super::out::Out;
 
 /// Appends `value` to `out`, or leaves `out` as it was.
@@ -242,6 +242,7 @@ impl<F: Format, W: OnField, O: Out> Collection<'_, F, W, O> {
     #[inline]
     fn finish(self) -> Result<()> {
         let Self { encoder: Encoder { out, .. }, start, declared, written } = self;
+        check_count(written as u64, out.len() - start)?;
         match declared {
             _ if !F::COUNTED => out.push(0),
             Some(declared) if declared == written => {}

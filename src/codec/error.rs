@@ -35,6 +35,11 @@ impl CodecError {
     }
 
     #[cold]
+    pub(super) fn too_many(count: u64, bytes: usize) -> Self {
+        Self::new(format_args!("a collection has {count} elements, too many for {bytes} bytes"))
+    }
+
+    #[cold]
     pub(super) fn needs_tags() -> Self {
         Self::new(
             "it needs a self-describing format (as `#[serde(untagged)]`, `#[serde(tag)]`, `#[serde(flatten)]` and \

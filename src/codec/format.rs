@@ -41,6 +41,18 @@ pub(super) trait Format:
     fn take_variant(input: &mut &[u8]) -> Result<u32>;
 }
 
+/// How many more elements than bytes a collection may have. Only elements without bytes, such as `()`, get there.
+const BYTELESS_ELEMENTS_MAX: u64 = 1 << 16;
+
+/// Keeps a forged count from making a decoder loop or allocate without end. The encoder applies it too.
+#[inline]
+pub(super) fn check_count(count: u64, bytes: usize) -> Result<u64> {
+    if count > bytes as u64 + BYTELESS_ELEMENTS_MAX {
+        return Err(CodecError::too_many(count, bytes));
+    }
+    Ok(count)
+}
+
 #[inline]
 pub(super) fn take_byte(input: &mut &[u8]) -> Result<u8> {
     take_array(input).map(|[byte]| byte)

@@ -57,7 +57,8 @@ pub trait Codec<T>: Send + Sync + 'static {
 /// be a value that the type itself declines to read, such as a final `skip_deserializing` variant: it encodes, and
 /// decoding it is an error.
 ///
-/// A value may nest 512 levels deep; a deeper one fails to encode.
+/// A value may nest 512 levels deep; a deeper one fails to encode. So does a collection of more than 65,536 elements
+/// that take no bytes, such as `()`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Serde;
 

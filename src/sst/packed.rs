@@ -148,7 +148,8 @@ impl<'a, F: Fn(Range<u64>) -> Result<R>, R: Read> Unpacker<'a, F> {
         let frames: Vec<Frame> = seal::unseal(MAGIC, &table, path)?;
         // This also keeps a forged table from making a reader allocate more than a frame.
         let sound = |it: &Frame| (1..=it.bytes).contains(&it.stored_bytes) && it.bytes as usize <= FRAME_BYTES_MAX;
-        let described = checksum_matches(xxh3_128(&table), packed.table_digest);
+        let described =
+            table.len() as u64 == packed.table_bytes && checksum_matches(xxh3_128(&table), packed.table_digest);
         if !described || !frames.iter().all(sound) || stored_bytes(&frames) != start {
             return Err(Error::corrupt(path, start as usize, "it is not the file that its record describes"));
         }
@@ -219,5 +220,41 @@ impl<'a, F: Fn(Range<u64>) -> Result<R>, R: Read> Unpacker<'a, F> {
                 visit(file_offset, &part, stored.len() as u64)
             },
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Unpacks one frame with checksums that match, and returns the lengths of the parts.
+    fn unpack(stored: &[u8], bytes: u32, table_bytes: Option<u64>) -> Result<Vec<usize>> {
+        let (stored_bytes, checksum) = (stored.len() as u32, xxh3_64(stored));
+        let table = seal::seal(MAGIC, &vec![Frame { first_group: 0, last_group: 0, bytes, stored_bytes, checksum }]);
+        let (file, table_bytes) = ([stored, &table].concat(), table_bytes.unwrap_or(table.len() as u64));
+        let bytes = stored.len() as u64 + table_bytes;
+        let packed = Packed { file: FileId::new(1, 1), bytes, table_bytes, table_digest: xxh3_128(&table) };
+        let mut lengths = Vec::new();
+        let unpacker = Unpacker::open(&packed, "file".as_ref(), |range| Ok(&file[range.start as usize..]))?;
+        unpacker.unpack(KeyGroups::ALL, |_, part, _| {
+            lengths.push(part.len());
+            Ok(())
+        })?;
+        Ok(lengths)
+    }
+
+    #[test]
+    fn a_bomb_is_refused_whatever_length_it_admits_to() {
+        let zeros = |bytes: u32| zstd::encode_all(io::repeat(0).take(bytes.into()), 1).unwrap();
+        let (most, bomb) = (FRAME_BYTES_MAX as u32, zeros(64 << 20));
+        assert_eq!(unpack(&zeros(most), most, None).unwrap(), [FRAME_BYTES_MAX]);
+        assert!(matches!(unpack(&bomb, most, None), Err(Error::Corrupt { check, .. }) if check.contains("decompress")));
+        assert!(matches!(unpack(&bomb, 64 << 20, None), Err(Error::Corrupt { check, .. }) if check.contains("record")));
+    }
+
+    #[test]
+    fn a_forged_table_length_allocates_nothing() {
+        let error = unpack(b"frame", 5, Some(1 << 60)).unwrap_err();
+        assert!(matches!(error, Error::Corrupt { .. }), "{error}");
     }
 }

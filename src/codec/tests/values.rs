@@ -58,7 +58,7 @@ fn bad_bytes_are_judged_as_postcard_does() {
         reads_like_postcard::<i128>(&bytes);
     });
     assert_fails(decode::<u8>(&[1, 2]), "left over");
-    assert_fails(decode::<Vec<u64>>(&value_bytes(&u64::MAX).unwrap()), "end before");
+    assert_fails(decode::<Vec<u64>>(&value_bytes(&1000u64).unwrap()), "end before");
 }
 
 #[test]
@@ -114,6 +114,13 @@ fn byte_arrays_take_the_fast_path() {
     assert_fails(<[i8; 32]>::deserialize(Spy), "false");
     assert!(put_byte_array(&[1u8; 32], &mut Vec::new()) && !put_byte_array(&[1i8; 32], &mut Vec::new()));
     assert!(is_byte::<&u8>() && !is_byte::<&i8>());
+}
+
+#[test]
+fn a_count_that_no_bytes_back_is_refused() {
+    assert_fails(decode::<Vec<()>>(&postcard::to_stdvec(&u64::MAX).unwrap()), "too many for 0 bytes");
+    assert_fails(Serde.encode(&vec![(); 65_537], &mut Vec::new()), "65537 elements, too many for 0 bytes");
+    matches_postcard(vec![(); 65_536]);
 }
 
 #[test]
