@@ -9,6 +9,8 @@ mod cpu;
 pub mod engine;
 mod error;
 pub mod fs;
+#[cfg(test)]
+mod interleavings;
 mod sst;
 mod state;
 mod sync;
@@ -23,14 +25,30 @@ pub use fs::{Clock, ManualClock, SystemClock};
 /// The release of `object_store` that [`Location::object_store`] takes.
 #[cfg(feature = "object-store")]
 pub use object_store;
-#[cfg(fuzzing)]
-pub use sst::fuzz;
 pub use state::{
     Aggregate, AggregatingHandle, AggregatingState, Backend, BroadcastHandle, BroadcastState, Builder, Descriptor,
     Handle, Key, Keyed, ListHandle, ListState, MapHandle, MapState, OperatorHandle, OperatorListHandle,
     OperatorListState, ReducingHandle, ReducingState, Store, Timer, TimerHandle, TimerState, Ttl, ValueHandle,
     ValueState, key_group, kinds, views,
 };
+
+/// What the targets in `fuzz/` need beyond the public interface.
+#[cfg(fuzzing)]
+pub mod fuzz {
+    use crate::codec::{self, CodecError};
+    pub use crate::sst::fuzz::{edited, sst_reader};
+
+    /// The key encoding of `key`.
+    pub fn encode_key(key: &impl serde::Serialize) -> Result<Vec<u8>, CodecError> {
+        let mut bytes = Vec::new();
+        codec::encode_key(key, &mut bytes).map(|()| bytes)
+    }
+
+    /// The reverse.
+    pub fn decode_key<K: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<K, CodecError> {
+        codec::decode_key(bytes)
+    }
+}
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/state.md")]

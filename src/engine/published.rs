@@ -58,3 +58,32 @@ impl<T> Drop for Published<T> {
         drop(unsafe { std::mem::replace(&mut self.latest, Atomic::null()).into_owned() });
     }
 }
+
+/// `shuttle` does not see into `crossbeam-epoch`. This covers our use of it, in every order, and not its reclamation.
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sync::thread;
+
+    #[test]
+    fn a_reader_never_gets_a_value_older_than_the_count_that_it_saw() {
+        shuttle::check_dfs(
+            || {
+                let mut latest = Arc::new(0);
+                let published = Arc::new(Published::new(&latest));
+                let reader = thread::spawn({
+                    let published = published.clone();
+                    move || (0..2).for_each(|_| assert!(published.count() <= *published.load()))
+                });
+                for number in 1..=3 {
+                    let value = Arc::new(number);
+                    published.publish(&value);
+                    latest = value;
+                }
+                reader.join().unwrap();
+                assert_eq!((published.load(), Arc::strong_count(&latest)), (Arc::new(3), 2));
+            },
+            None,
+        );
+    }
+}

@@ -22,7 +22,12 @@ static SAMPLES: LazyLock<[Vec<u8>; 3]> = LazyLock::new(|| [1, 40, 4096].map(|it|
 pub fn sst_reader(input: &[u8]) {
     read(input.to_vec());
     let Some((choice, edits)) = input.split_first() else { return };
-    let mut file = SAMPLES[usize::from(*choice) % SAMPLES.len()].clone();
+    read(edited(&SAMPLES[usize::from(*choice) % SAMPLES.len()], edits));
+}
+
+/// Applies an edit for each four bytes of `edits`.
+pub fn edited(file: &[u8], edits: &[u8]) -> Vec<u8> {
+    let mut file = file.to_vec();
     for &[action, low, high, byte] in edits.as_chunks().0 {
         // Counted from the end, where the fewest bytes decide the most.
         let at = file.len() - 1 - usize::from(u16::from_le_bytes([low, high])) % file.len();
@@ -30,10 +35,12 @@ pub fn sst_reader(input: &[u8]) {
             0 => file.insert(at, byte),
             1 if file.len() > 1 => _ = file.remove(at),
             2 | 3 => file[at] ^= 1 << (byte % 8),
+            // A long varint, where a short one was.
+            4 => file[at..].iter_mut().take(usize::from(byte % 10)).for_each(|it| *it = 0xff),
             _ => file[at] = byte,
         }
     }
-    read(file);
+    file
 }
 
 fn rows(group: u16) -> Vec<Row<'static>> {

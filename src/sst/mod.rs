@@ -7,7 +7,7 @@ mod cursor;
 mod entry;
 mod filter;
 #[cfg(fuzzing)]
-pub mod fuzz;
+pub(crate) mod fuzz;
 mod index;
 mod layout;
 mod line;
