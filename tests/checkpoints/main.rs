@@ -4,15 +4,14 @@
 #[macro_use]
 #[path = "../support/rig.rs"]
 mod rig;
+#[path = "../support/cluster.rs"]
+mod cluster;
 #[path = "../support/sim_fs.rs"]
 mod sim_fs;
-
-mod cluster;
 
 mod cleanup;
 mod cost;
 mod lifecycle;
-mod power_cuts;
 mod rescale;
 mod savepoints;
 mod two_phases;

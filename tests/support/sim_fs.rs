@@ -35,7 +35,7 @@ pub enum OpKind {
 }
 
 /// An operation that is about to happen.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Op {
     /// How many came before it.
     pub number: u64,

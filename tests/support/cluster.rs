@@ -1,4 +1,5 @@
 //! A job of several operators and subtasks with every kind of state, and a model of what it should hold.
+#![allow(dead_code, reason = "each test binary uses a part of it")]
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -21,20 +21,20 @@ pub type Name = (String, u8);
 /// Items with their stamps, by map key or by position. A single value is at 0, and an accumulator's count at 1.
 pub type Row = BTreeMap<i32, (i64, i64)>;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Expiry {
     pub ttl_ms: i64,
     pub on_access: bool,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct State {
     pub rows: BTreeMap<Name, Row>,
     pub expiry: Option<Expiry>,
     has_had_ttl: bool,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Model {
     pub states: [State; 5],
     /// In firing order.
@@ -63,6 +63,29 @@ impl State {
 }
 
 impl Model {
+    pub fn empty() -> Self {
+        Self { now_ms: i64::MIN, ..Self::default() }
+    }
+
+    /// What subtask `index` of `parallelism` restores from the `parts` of a checkpoint.
+    pub fn share(parts: &[Self], index: usize, parallelism: usize, owns: impl Fn(&str) -> bool) -> Self {
+        let mut share = parts[index % parts.len()].clone();
+        let all = |list: usize| parts.iter().flat_map(move |part| part.lists[list].iter().copied());
+        share.lists[1] = all(1).collect();
+        if parallelism != parts.len() {
+            share.lists[0] = all(0).skip(index).step_by(parallelism).collect();
+            for (kind, state) in share.states.iter_mut().enumerate() {
+                let rows = parts.iter().flat_map(|part| part.states[kind].rows.clone());
+                state.rows = rows.filter(|((key, _), _)| owns(key)).collect();
+            }
+            for (domain, timers) in share.timers.iter_mut().enumerate() {
+                let all = parts.iter().flat_map(|part| part.timers[domain].clone());
+                *timers = all.filter(|(_, _, (key, _))| owns(key)).collect();
+            }
+        }
+        share
+    }
+
     pub fn advance(&mut self, now_ms: i64) {
         if now_ms > self.now_ms {
             for state in &mut self.states {

@@ -8,8 +8,8 @@ use siltstone::{
     TimerState, Ttl, ValueHandle, ValueState,
 };
 
-use crate::model::{AGGREGATING, Expiry, LIST, MAP, Model, REDUCING, State, VALUE, reduce};
-use crate::sum_and_count::SumAndCount;
+use super::model::{AGGREGATING, Expiry, LIST, MAP, Model, REDUCING, State, VALUE, reduce};
+use super::sum_and_count::SumAndCount;
 
 /// The names of the keyed states, in the model's order.
 pub const NAMES: [&str; 5] = ["value", "list", "map", "reducing", "aggregating"];

@@ -5,18 +5,18 @@ use std::ops::{Bound, RangeBounds};
 
 use siltstone::{Clock, Result, key_group};
 
-use crate::History;
-use crate::job::Job;
-use crate::model::{AGGREGATING, EVENT, LIST, MAP, Name, REDUCING, VALUE, reduce};
+use super::job::Job;
+use super::model::{AGGREGATING, EVENT, LIST, MAP, Name, REDUCING, VALUE, reduce};
+use super::{Driver, NAMESPACES};
 
-impl History {
+impl Driver {
     fn values(&mut self) -> Vec<i64> {
         let count = if self.rng.u32(..20) == 0 { self.rng.usize(..100) } else { self.rng.usize(..4) };
         (0..count).map(|_| self.rng.i64(..) >> self.rng.u32(..64)).collect()
     }
 
     fn map_key(&mut self) -> i32 {
-        self.rng.i32(-self.shape.map_keys / 2..self.shape.map_keys / 2)
+        self.rng.i32(-self.mix.map_keys / 2..self.mix.map_keys / 2)
     }
 
     /// Reads a whole row, which refreshes it if its TTL says so.
@@ -67,7 +67,7 @@ impl History {
 
     /// The sources may repeat, and may include the target.
     fn merge(&mut self, kind: usize, name: &Name) -> Result<()> {
-        let sources: Vec<_> = (0..self.rng.u32(..5)).map(|_| self.rng.u8(..crate::NAMESPACES)).collect();
+        let sources: Vec<_> = (0..self.rng.u32(..5)).map(|_| self.rng.u8(..NAMESPACES)).collect();
         self.model.merge(kind, name, &sources);
         let job = self.job.as_mut().unwrap();
         let mut keyed = job.store.key(&name.0);
@@ -190,7 +190,7 @@ impl History {
     pub fn change_timer(&mut self, name: Name) -> Result<()> {
         let domain = self.rng.usize(..2);
         let (job, timers) = (self.job.as_mut().unwrap(), &mut self.model.timers[domain]);
-        let time_ms = self.clock.now_ms() + self.rng.i64(-100..self.shape.timer_span_ms);
+        let time_ms = self.clock.now_ms() + self.rng.i64(-100..self.mix.timer_span_ms);
         let mut timer = (time_ms, key_group(&name.0, self.key_groups)?, name);
         let dice = self.rng.u32(..10);
         if dice < 3 {

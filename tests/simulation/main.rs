@@ -1,0 +1,55 @@
+//! Seeded histories of whole jobs, with faults, against a model.
+//!
+//! `SILTSTONE_SEEDS=FROM..TO` runs other seeds. A failure prints its seed, and replays from it.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+
+#[allow(unused_macros)]
+#[path = "../support/rig.rs"]
+mod rig;
+#[path = "../support/sim_fs.rs"]
+mod sim_fs;
+#[path = "../support/typed/mod.rs"]
+mod typed;
+#[path = "../support/world/mod.rs"]
+mod world;
+#[path = "../support/seeds.rs"]
+mod seeds;
+
+mod history;
+
+use std::sync::mpsc;
+
+use history::{History, Weather};
+
+#[test]
+fn jobs_match_the_model_through_faults_zombies_and_rescales() {
+    seeds::each(0..40, |seed| History::new(seed, seed, Weather::Faults).play().unwrap());
+}
+
+#[test]
+fn settings_and_timing_never_change_an_answer() {
+    seeds::each(0..4, |seed| {
+        let outcomes = [0, 1, 2, 3].map(|variant| {
+            let mut history = History::new(seed, seed * 4 + variant, Weather::Calm);
+            history.play().unwrap();
+            (history.checkpointed(), history.world.rig.fs.ops())
+        });
+        // Each answer was the model's, so equal models mean equal answers.
+        assert!(outcomes.iter().all(|(models, _)| *models == outcomes[0].0));
+        assert!(outcomes.iter().any(|(_, ops)| *ops != outcomes[0].1), "the settings made no difference");
+    });
+}
+
+#[test]
+fn a_seed_replays_the_same_file_operations() {
+    seeds::each(0..6, |seed| {
+        let [first, second] = [(); 2].map(|()| {
+            let (sender, ops) = mpsc::channel();
+            History::new(seed, seed, Weather::Faults).traced(sender).play().unwrap();
+            Vec::from_iter(ops.try_iter())
+        });
+        assert!(first.len() > 100);
+        first.iter().zip(&second).for_each(|(first, second)| assert_eq!(first, second));
+        assert_eq!(first.len(), second.len());
+    });
+}
