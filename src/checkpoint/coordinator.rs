@@ -16,6 +16,7 @@ use super::report::CheckpointReport;
 use super::savepoint;
 use super::subtask::Prepared;
 use super::transfer::Transfers;
+use crate::budget::Budget;
 use crate::error::{Error, Result};
 use crate::fs::{Clock, SystemClock, monotonic_now};
 
@@ -82,6 +83,7 @@ pub struct CoordinatorBuilder {
     retain: usize,
     start: Start,
     skip_unmatched: bool,
+    budget: Option<Budget>,
     /// The job is this one store, which may own only part of its operator's key groups.
     alone: Option<Subtask>,
 }
@@ -106,6 +108,12 @@ impl CoordinatorBuilder {
     /// Whether to discard the state of operators that are not declared. By default it is an error.
     pub fn skip_unmatched_state(self, skip: bool) -> Self {
         Self { skip_unmatched: skip, ..self }
+    }
+
+    /// Where the buffers for copying a [savepoint](Coordinator::savepoint) come from. The default is a budget of their
+    /// own.
+    pub fn budget(self, budget: &Budget) -> Self {
+        Self { budget: Some(budget.clone()), ..self }
     }
 
     pub(crate) fn alone(self, subtask: &Subtask) -> Self {
@@ -134,8 +142,8 @@ impl CoordinatorBuilder {
             (.., base) => (base.as_ref().and_then(|base| base.origin.clone()), last_id, base),
         };
         let ticket = Ticket { epoch, source, last_id, operators: self.operators };
-        let (retain, alone) = (self.retain, self.alone.is_some());
-        Ok(Coordinator { folder, ticket, retain, alone, origin, last_id, newest, needs: HashMap::new() })
+        let (retain, alone, budget) = (self.retain, self.alone.is_some(), self.budget);
+        Ok(Coordinator { folder, ticket, retain, alone, budget, origin, last_id, newest, needs: HashMap::new() })
     }
 
     /// If the newest record is lost, one that the user has named stands in for it. Which others were retained is then
@@ -216,6 +224,7 @@ pub struct Coordinator {
     ticket: Ticket,
     retain: usize,
     alone: bool,
+    budget: Option<Budget>,
     origin: Option<Origin>,
     /// The highest id that a commit has been tried with.
     last_id: CheckpointId,
@@ -229,7 +238,7 @@ impl Coordinator {
     /// Starts opening the coordinator of the job whose checkpoints are in `location`.
     pub fn builder(location: impl Into<Location>) -> CoordinatorBuilder {
         let (location, operators, start) = (location.into(), BTreeMap::new(), Start::Newest);
-        CoordinatorBuilder { location, operators, retain: 1, start, skip_unmatched: false, alone: None }
+        CoordinatorBuilder { location, operators, retain: 1, start, skip_unmatched: false, budget: None, alone: None }
     }
 
     /// What each store needs to [join](crate::Builder::join) this run.
@@ -307,7 +316,7 @@ impl Coordinator {
 
     /// Copies the newest checkpoint to `target`, which must not hold one already, as a savepoint.
     pub fn savepoint(&self, target: impl Into<Location>) -> Result<CheckpointInfo> {
-        self.save(&target.into(), &Transfers::default())
+        self.save(&target.into(), &Transfers { budget: self.budget.clone().unwrap_or_default(), observer: None })
     }
 
     pub(super) fn save(&self, target: &Location, transfers: &Transfers) -> Result<CheckpointInfo> {

@@ -34,7 +34,9 @@ fn after_a_kill_at_any_operation_cleanup_finds_exactly_the_orphans() -> Result<(
         job.commit_at(position)?;
     }
     let (mut orphans, mut uncommitted) = (0, 0);
-    for killed in kills.try_iter().map(Rig::on) {
+    let kills = Vec::from_iter(kills.try_iter());
+    assert!(kills.len() >= 100);
+    for killed in kills.into_iter().map(Rig::on) {
         let (location, before, listed) = (killed.location(REMOTE), killed.fs.files(REMOTE), killed.listed()?);
         let found = location.clean_up(Cleanup::DryRun)?;
         assert_eq!(killed.fs.files(REMOTE), before);

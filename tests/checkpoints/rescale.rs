@@ -4,7 +4,7 @@ use anyhow::Result;
 use siltstone::{Error, Start};
 
 use crate::cluster::{Cluster, Model, restores};
-use crate::rig::{DATA, Job, REMOTE, Rig, WORK};
+use crate::rig::{DATA, Job, REMOTE, Rig, WORK, file_name};
 
 const EVENTS: u32 = 24_000;
 /// Compaction leaves adopted files alone for the first 60.
@@ -154,6 +154,22 @@ fn after_scaling_out_the_disk_settles_at_the_owned_share_and_uploads_end() -> Re
     rig.tick(TICKS);
     assert_eq!(cluster.checkpoint()?.new.files, 0);
     check(&rig, 4, &model)
+}
+
+#[test]
+fn damage_in_a_file_that_is_fetched_in_part_is_named() -> Result<()> {
+    let rig = Rig::new();
+    let (model, total_bytes) = loaded(&rig, 1)?;
+    rescaled(&rig.elsewhere(), 4, &model, total_bytes)?;
+    for (path, len) in rig.fs.files(DATA) {
+        for at in (0..len).step_by(total_bytes as usize / 40).chain([len - 1]) {
+            let rig = rig.elsewhere();
+            rig.edit(&path, |bytes| bytes[at] ^= 1);
+            let outcome = open(&rig, 4, &model).map_err(|error| error.downcast().expect("it is the store's"));
+            assert_fails!(outcome, Error::Corrupt { .. }, file_name(&path));
+        }
+    }
+    Ok(())
 }
 
 #[test]

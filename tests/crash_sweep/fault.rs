@@ -6,11 +6,9 @@ use std::sync::mpsc;
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 
+use crate::rig::DATA;
 use crate::sim_fs::{Op, OpKind, SimFs};
 use crate::world::{Layout, Source, Step, World, is_io_error};
-
-/// How many of a stage's power cuts are followed by a sweep of the recovery.
-const RECOVERIES: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -70,14 +68,13 @@ impl Sweep {
         })
     }
 
-    /// Sweeps of the recovery from power cuts that are spread over the steps.
-    pub fn recoveries(&self) -> Result<Vec<Self>> {
-        let after_cut = |op: usize| {
-            let (name, world) = (format!("{}, recovering from a cut at {op}", self.name), self.fail_from(op as u64)?);
-            let start = world.reboot(world.rig.fs.after_power_cut(op as u64));
-            Ok(Self::record(name, &start, vec![self.reopening(), Step::Checkpoint])?.0)
-        };
-        (1..=RECOVERIES).map(|nth| after_cut(self.ops.len() * (2 * nth) / (2 * RECOVERIES + 1))).collect()
+    /// A sweep of the recovery from a power cut that leaves the last data file to be uploaded half done.
+    pub fn recovery(&self) -> Result<Self> {
+        let upload = self.ops.iter().rfind(|op| op.kind == OpKind::SyncFile && op.path.starts_with(DATA));
+        let op = upload.context("each stage uploads")?.number;
+        let world = self.fail_from(op)?;
+        let start = world.reboot(world.rig.fs.after_power_cut(op));
+        Ok(Self::record(format!("{}, recovering", self.name), &start, vec![self.reopening(), Step::Checkpoint])?.0)
     }
 
     /// A job goes back to an older checkpoint only once.
@@ -129,7 +126,7 @@ impl Sweep {
 
     fn recover(&self, mut world: World) -> Result<World> {
         world.play_all(&[self.reopening(), Step::Checkpoint]).context("the recovery")?;
-        Ok(world)
+        world.check_tidy().map(|()| world)
     }
 
     pub fn survives(&self, fault: Fault, op: u64) -> Result<()> {

@@ -119,13 +119,12 @@ fn main() -> Result<ExitCode> {
     }
     notices_each_missing_sync()?;
     let (mut tried, mut lost) = (0, 0);
-    for sweep in stages::sweeps()? {
-        let recoveries = sweep.recoveries()?;
-        for (suffix, sweeps) in [("", std::slice::from_ref(&sweep)), (", recovering", &recoveries)] {
-            let points = Vec::from_iter(sweeps.iter().flat_map(Sweep::points).step_by(STRIDE));
+    for stage in stages::sweeps()? {
+        for sweep in [&stage, &stage.recovery()?] {
+            let points = Vec::from_iter(sweep.points().step_by(STRIDE));
             lost += count_lost(&points);
             tried += points.len();
-            println!("{:>6} in {}{suffix}", points.len(), sweep.name);
+            println!("{:>6} in {}", points.len(), sweep.name);
         }
     }
     println!("{tried} fault points, {lost} lost");

@@ -11,6 +11,7 @@ mod file_systems;
 
 mod p1_checkpoint_is_commit;
 mod p2_restores_exactly;
+mod p3_damage;
 mod p3_never_wrong;
 mod p4_expiry;
 mod p5_memory;

@@ -1,88 +1,11 @@
-//! Promise 3: never a wrong value.
-
-use std::path::{Path, PathBuf};
+//! Promise 3: never a wrong value. `p3_damage` damages each byte and each file of a checkpoint.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use siltstone::engine::{KEY_BYTES_MAX, Tuning};
 use siltstone::{Error, Store, ValueState};
 
-use crate::rig::{COMMITS, DATA, Job, REMOTE, Rig, WORK, file_name, noise};
-
-/// A location that retains checkpoints at 20 and 40, and the files that the newer one needs.
-fn two_checkpoints() -> Result<(Rig, Vec<PathBuf>)> {
-    let rig = Rig::new();
-    let mut job = Job::open(rig.builder().retain(2))?;
-    job.commit_at(20)?;
-    job.commit_at(40)?;
-    drop(job);
-    let probe = rig.elsewhere();
-    assert_eq!(probe.restored()?, 40);
-    let needed = Vec::from_iter(rig.fs.files(REMOTE).into_keys().filter(|path| probe.fs.bytes_read(path) > 0));
-    assert!(needed.len() > 2);
-    Ok((rig, needed))
-}
-
-/// Damages `paths` in a copy. Opening must name one of them or give the newest state, and must destroy nothing.
-/// Returns whether it failed.
-fn is_refused(rig: &Rig, paths: &[&Path], damage: impl FnOnce(&Rig)) -> bool {
-    let damaged = rig.elsewhere();
-    damage(&damaged);
-    let outcome = damaged.restored();
-    match &outcome {
-        Ok(position) => assert_eq!(*position, 40, "a step back after damage to {paths:?}"),
-        Err(error) => {
-            assert!(error.is::<Error>(), "{paths:?}: {error}");
-            assert!(paths.iter().any(|path| error.to_string().contains(file_name(path))), "{paths:?}: {error}");
-            assert!(damaged.job().is_err(), "a second try got past the damage to {paths:?}");
-            paths.iter().for_each(|path| damaged.fs.put(path, rig.fs.get(path).expect("the original is there")));
-            assert_eq!(damaged.restored().expect("the backup repairs it"), 40);
-        }
-    }
-    outcome.is_err()
-}
-
-#[test]
-fn a_flipped_byte_in_any_checkpoint_file() -> Result<()> {
-    let (rig, needed) = two_checkpoints()?;
-    for (path, len) in rig.fs.files(REMOTE) {
-        for at in (0..len).filter(|at| at % 13 == 0 || at + 40 >= len) {
-            let refused = is_refused(&rig, &[&path], |rig| rig.edit(&path, |bytes| bytes[at] ^= 1 << (at % 8)));
-            assert_eq!(refused, needed.contains(&path), "byte {at} of {path:?}");
-        }
-    }
-    Ok(())
-}
-
-#[test]
-fn any_checkpoint_file_truncated_extended_or_removed() -> Result<()> {
-    let (rig, needed) = two_checkpoints()?;
-    for (path, len) in rig.fs.files(REMOTE) {
-        for new_len in [0, len / 2, len.saturating_sub(1), len + 1] {
-            let refused = is_refused(&rig, &[&path], |rig| rig.edit(&path, |bytes| bytes.resize(new_len, 0)));
-            // A data file is read by ranges, so a byte past its end is never seen.
-            let is_read = new_len <= len || !path.starts_with(DATA);
-            assert_eq!(refused, needed.contains(&path) && is_read, "{path:?} at {new_len} bytes");
-        }
-        assert_eq!(is_refused(&rig, &[&path], |rig| rig.fs.delete(&path)), needed.contains(&path), "{path:?}");
-    }
-    Ok(())
-}
-
-#[test]
-fn any_two_checkpoint_files_swapped() -> Result<()> {
-    let (rig, needed) = two_checkpoints()?;
-    for a in &needed {
-        for b in rig.fs.files(REMOTE).keys().filter(|b| *b != a) {
-            let swap = |copy: &Rig| {
-                copy.fs.put(a, rig.fs.get(b).expect("it was listed"));
-                copy.fs.put(b, rig.fs.get(a).expect("it was listed"));
-            };
-            assert!(is_refused(&rig, &[a, b], swap), "{a:?} and {b:?}");
-        }
-    }
-    Ok(())
-}
+use crate::rig::{COMMITS, DATA, REMOTE, Rig, WORK, file_name, noise};
 
 #[test]
 fn an_unreadable_or_missing_location_is_no_empty_store() -> Result<()> {
@@ -159,7 +82,8 @@ fn damage_under_a_live_map_is_an_error_on_read() -> Result<()> {
 
 #[test]
 fn an_unknown_format_version_is_refused_by_name() -> Result<()> {
-    let (rig, _) = two_checkpoints()?;
+    let rig = Rig::new();
+    rig.job_after(&[20])?;
     let record = rig.records().pop().expect("a record");
     // Every file ends in its version and eight magic bytes.
     rig.edit(&record, |bytes| {

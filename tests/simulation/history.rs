@@ -1,5 +1,6 @@
 //! Chooses what happens to a job next.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
@@ -8,10 +9,9 @@ use fastrand::Rng;
 use siltstone::engine::Tuning;
 use siltstone::{Budget, Cleanup, Error};
 
-use crate::rig::REMOTE;
 use crate::sim_fs::Op;
 use crate::typed::{Expiry, KINDS, Mix, Model};
-use crate::world::{Layout, Run, Settings, Source, Step, World, is_io_error};
+use crate::world::{Layout, Position, Run, Settings, Source, Step, World, is_io_error};
 
 const STEPS: usize = 120;
 const PENDING_MAX: usize = 4;
@@ -23,12 +23,24 @@ pub enum Weather {
     Faults,
 }
 
+/// What the histories are there to reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Event {
+    Overlap,
+    Abort,
+    Rescale,
+    IoError,
+    PowerCut,
+    Fencing,
+}
+
 pub struct History {
     pub world: World,
+    pub seen: BTreeSet<Event>,
     rng: Rng,
     weather: Weather,
-    /// A run that has been replaced, and does not know.
-    zombie: Option<Run>,
+    /// A run that has been replaced, and does not know, with the position that its successor restored.
+    zombie: Option<(Run, Option<Position>)>,
     trace: Option<Sender<Op>>,
 }
 
@@ -56,7 +68,14 @@ impl History {
             tuning: tuning(&mut timing),
             budget_bytes: timing.choice([Budget::BYTES_MIN, 64 << 20]).unwrap(),
         };
-        Self { world: World::new(settings, rng.fork(), timing), rng, weather, zombie: None, trace: None }
+        Self {
+            world: World::new(settings, rng.fork(), timing),
+            seen: BTreeSet::new(),
+            rng,
+            weather,
+            zombie: None,
+            trace: None,
+        }
     }
 
     pub fn traced(self, trace: Sender<Op>) -> Self {
@@ -79,9 +98,7 @@ impl History {
         self.world.check_state()?;
         self.audit()?;
         self.zombie = None;
-        let left = self.world.rig.location(REMOTE).clean_up(Cleanup::DryRun)?;
-        ensure!(left == Default::default(), "the last commit left {left:?}");
-        Ok(())
+        self.world.check_tidy()
     }
 
     fn heal(&self) {
@@ -120,12 +137,15 @@ impl History {
             }
             24 if has_faults => return self.cut_power(),
             _ => {
-                let step = self.step();
+                let (step, before) = (self.step(), self.pending());
                 let outcome = self.world.play(step).with_context(|| format!("{step:?}"));
+                self.seen.extend((self.pending() > 1).then_some(Event::Overlap));
+                self.seen.extend((matches!(step, Step::Abort) && self.pending() < before).then_some(Event::Abort));
                 self.world.run.take_if(|_| outcome.is_err() && !step.is_safe_to_fail());
                 outcome
             }
         };
+        self.seen.extend(outcome.is_err().then_some(Event::IoError));
         match outcome {
             Err(error) if has_faults && is_io_error(&error) => match self.rng.u32(..4) {
                 0 => self.cut_power()?,
@@ -137,8 +157,12 @@ impl History {
         Ok(())
     }
 
+    fn pending(&self) -> usize {
+        self.world.run.as_ref().map_or(0, Run::pending)
+    }
+
     fn step(&mut self) -> Step {
-        let (kind, pending) = (self.rng.usize(..KINDS), self.world.run.as_ref().map_or(0, Run::pending));
+        let (kind, pending) = (self.rng.usize(..KINDS), self.pending());
         match self.rng.u32(..40) {
             _ if pending >= PENDING_MAX => Step::Commit,
             0..7 => Step::Begin,
@@ -160,12 +184,18 @@ impl History {
         }
         let source = self.rng.choice([Source::Newest, Source::Newest, Source::Oldest, Source::Savepoint]).unwrap();
         let layout = self.layout();
-        self.world.play(Step::Open(layout, source)).with_context(|| format!("opening {layout:?} at {source:?}"))
+        self.world.play(Step::Open(layout, source)).with_context(|| format!("opening {layout:?} at {source:?}"))?;
+        let World { run, ledger, .. } = &self.world;
+        let is_rescaled =
+            |run: &Run| run.position.is_some_and(|it| ledger.attempts[&it].models.len() != run.drivers.len());
+        self.seen.extend(run.as_ref().is_some_and(is_rescaled).then_some(Event::Rescale));
+        Ok(())
     }
 
     fn cut_power(&mut self) -> Result<()> {
         let image = self.world.rig.fs.after_power_cut(self.rng.u64(..));
         (self.world, self.zombie) = (self.world.reboot(image), None);
+        self.seen.insert(Event::PowerCut);
         self.heal();
         self.audit().context("after a power cut")
     }
@@ -174,20 +204,27 @@ impl History {
         self.zombie = None;
         let (zombie, layout) = (self.world.abandon_run(), self.layout());
         self.world.play(Step::Open(layout, Source::Newest))?;
-        self.zombie = zombie;
+        self.zombie = zombie.zip(self.world.run.as_ref().map(|successor| successor.position));
         Ok(())
     }
 
     /// The zombie's state is still right, and nothing that it does may complete a checkpoint.
     fn stir_zombie(&mut self) -> Result<()> {
-        let (mut zombie, mut ledger) = (self.zombie.take().unwrap(), self.world.ledger.clone());
+        let ((mut zombie, restored), mut ledger) = (self.zombie.take().unwrap(), self.world.ledger.clone());
         zombie.work(10, &mut self.rng, &mut self.world.timing)?;
-        // What it began before the takeover may have completed by then.
-        (0..zombie.pending()).for_each(|_| _ = zombie.commit(&mut ledger));
+        for _ in 0..zombie.pending() {
+            // It may have completed before the takeover.
+            if zombie.commit(&mut ledger).is_ok() {
+                ensure!(ledger.acknowledged <= restored, "a zombie completed a checkpoint that its successor missed");
+            }
+        }
         let position = self.world.ledger.next_position();
         match zombie.begin(position, None, &mut ledger).and_then(|()| zombie.commit(&mut ledger)) {
             Ok(()) => bail!("a zombie completed a checkpoint"),
-            Err(error) if matches!(error.downcast_ref(), Some(Error::Fenced { .. })) => self.zombie = Some(zombie),
+            Err(error) if matches!(error.downcast_ref(), Some(Error::Fenced { .. })) => {
+                self.seen.insert(Event::Fencing);
+                self.zombie = Some((zombie, restored));
+            }
             error => error?,
         }
         Ok(())

@@ -6,24 +6,37 @@
 #[allow(unused_macros)]
 #[path = "../support/rig.rs"]
 mod rig;
+#[path = "../support/seeds.rs"]
+mod seeds;
 #[path = "../support/sim_fs.rs"]
 mod sim_fs;
 #[path = "../support/typed/mod.rs"]
 mod typed;
 #[path = "../support/world/mod.rs"]
 mod world;
-#[path = "../support/seeds.rs"]
-mod seeds;
 
 mod history;
 
+use std::collections::BTreeSet;
 use std::sync::mpsc;
 
-use history::{History, Weather};
+use history::{Event, History, Weather};
 
 #[test]
 fn jobs_match_the_model_through_faults_zombies_and_rescales() {
     seeds::each(0..40, |seed| History::new(seed, seed, Weather::Faults).play().unwrap());
+}
+
+#[test]
+fn the_histories_reach_each_kind_of_trouble() {
+    use Event::*;
+    let mut seen = BTreeSet::new();
+    for seed in 0..6 {
+        let mut history = History::new(seed, seed, Weather::Faults);
+        history.play().unwrap();
+        seen.append(&mut history.seen);
+    }
+    assert_eq!(seen, BTreeSet::from([Overlap, Abort, Rescale, IoError, PowerCut, Fencing]));
 }
 
 #[test]

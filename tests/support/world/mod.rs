@@ -14,8 +14,8 @@ use siltstone::{Cleanup, Clock, Error, Start};
 use crate::rig::{REMOTE, Rig, WORK};
 use crate::sim_fs::SimFs;
 use crate::typed::{Driver, Expiry, Mix};
-pub use ledger::Ledger;
-use ledger::{Lineage, Position};
+use ledger::Lineage;
+pub use ledger::{Ledger, Position};
 pub use run::Run;
 
 pub const SAVED: &str = "saved";
@@ -109,7 +109,14 @@ impl World {
     pub fn reboot(&self, image: SimFs) -> Self {
         let rig = Rig::on(image);
         rig.clock.set(self.rig.clock.now_ms());
-        Self { rig, ledger: self.ledger.clone(), run: None, rng: self.rng.clone(), timing: self.timing.clone(), ..*self }
+        Self {
+            rig,
+            ledger: self.ledger.clone(),
+            run: None,
+            rng: self.rng.clone(),
+            timing: self.timing.clone(),
+            ..*self
+        }
     }
 
     /// Leaves the run going, and moves on to other working directories.
@@ -190,6 +197,13 @@ impl World {
     /// Compares the running job with its models.
     pub fn check_state(&mut self) -> Result<()> {
         self.run.iter_mut().try_for_each(|run| run.each(Driver::check_everything))
+    }
+
+    /// A job whose last commit met no fault has left no garbage, its own or that of earlier runs.
+    pub fn check_tidy(&self) -> Result<()> {
+        let left = self.rig.location(REMOTE).clean_up(Cleanup::DryRun)?;
+        ensure!(left == Default::default(), "the last commit left {left:?}");
+        Ok(())
     }
 
     /// Restores a copy on another machine that lacks the directory `without`, and compares it with the models.

@@ -48,7 +48,8 @@ impl Run {
         rng: &mut Rng,
     ) -> Result<Self> {
         let Settings { mix, key_groups, tuning, budget_bytes } = *settings;
-        let (budget, job) = (Budget::simulated(budget_bytes), Coordinator::builder(rig.location(REMOTE)));
+        let budget = Budget::simulated(budget_bytes);
+        let job = Coordinator::builder(rig.location(REMOTE)).budget(&budget);
         let (coordinator, parallelism) = match layout {
             Layout::Alone => (None, 1),
             Layout::Subtasks(count) => {
