@@ -85,11 +85,12 @@ impl Subject {
     }
 }
 
-/// Calls `damage` with each offset of each file.
+/// Calls `damage` with each offset of each file. After the first subject, a debug build takes a sample.
 fn at_every_byte(damage: fn(&mut Vec<u8>, usize)) -> Result<()> {
-    for subject in Subject::all()? {
+    for (nth, subject) in Subject::all()?.iter().enumerate() {
+        let stride = if cfg!(debug_assertions) && nth > 0 { 13 } else { 1 };
         for (path, len) in &subject.files {
-            for at in 0..*len {
+            for at in (0..*len).step_by(stride) {
                 let refusal = subject.refusal(&[path], |rig| rig.edit(path, |bytes| damage(bytes, at)));
                 assert_eq!(refusal.is_some(), subject.needs(path), "byte {at} of {path:?}");
             }

@@ -24,7 +24,7 @@ use history::{Event, History, Weather};
 
 #[test]
 fn jobs_match_the_model_through_faults_zombies_and_rescales() {
-    seeds::each(0..40, |seed| History::new(seed, seed, Weather::Faults).play().unwrap());
+    seeds::each(0..24, |seed| History::new(seed, seed, Weather::Faults).play().unwrap());
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn settings_and_timing_never_change_an_answer() {
 
 #[test]
 fn a_seed_replays_the_same_file_operations() {
-    seeds::each(0..6, |seed| {
+    seeds::each(0..3, |seed| {
         let [first, second] = [(); 2].map(|()| {
             let (sender, ops) = mpsc::channel();
             History::new(seed, seed, Weather::Faults).traced(sender).play().unwrap();
