@@ -3,6 +3,7 @@
 //! Memory is leased, and a lease is never refused: no allocation fails in the middle of an operation. Instead each
 //! writer, before its next write, reclaims until the budget is below a mark that leaves room for such overdrafts.
 
+mod maps;
 mod monitor;
 mod workers;
 
@@ -10,6 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::{fmt, io};
 
+pub(crate) use maps::{MapLease, Maps};
 pub(crate) use monitor::{Monitor, Promise};
 pub(crate) use workers::{Lane, Workers, catching_panics};
 
@@ -26,19 +28,30 @@ pub struct Budget(Arc<Shared>);
 struct Shared {
     limit_bytes: usize,
     used_bytes: AtomicUsize,
+    peak_bytes: AtomicUsize,
     /// The part of it that is files in memory, which cannot be reclaimed.
     file_bytes: AtomicUsize,
+    maps: Maps,
     members: Mutex<Vec<Weak<dyn Member>>>,
     workers: Workers,
 }
 
 /// A store, as other stores on its budget see it.
 pub(crate) trait Member: Send + Sync {
-    /// The memory that it could give back.
-    fn reclaimable_bytes(&self) -> usize;
+    fn holding(&self) -> Holding;
 
     /// Gives some back, unless its writer is in the middle of a call.
     fn try_reclaim(&self) -> Reclaimed;
+
+    /// Waits until it has merged the files that it can.
+    fn shed_files(&self);
+}
+
+/// What a store could give back. The greatest gives first: any idle store, and then the one that holds the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Holding {
+    pub(crate) idle: bool,
+    pub(crate) bytes: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +69,9 @@ impl Budget {
     /// The smallest budget: 1 MiB. A smaller request is raised to this.
     pub const BYTES_MIN: usize = 1 << 20;
 
+    /// The cap on memory mappings when none is given. Linux allows a process 65,530 by default.
+    pub const DEFAULT_MAPS: usize = 48_000;
+
     /// A budget of `limit_bytes`, whose threads start with its first store.
     pub fn new(limit_bytes: usize) -> Self {
         Self::with_workers(limit_bytes, Workers::threaded())
@@ -69,8 +85,19 @@ impl Budget {
 
     fn with_workers(limit_bytes: usize, workers: Workers) -> Self {
         let limit_bytes = limit_bytes.max(Self::BYTES_MIN);
-        let (used_bytes, file_bytes, members) = Default::default();
-        Self(Arc::new(Shared { limit_bytes, used_bytes, file_bytes, members, workers }))
+        let (used_bytes, peak_bytes, file_bytes, members) = Default::default();
+        let maps = Maps::new(Self::DEFAULT_MAPS);
+        Self(Arc::new(Shared { limit_bytes, used_bytes, peak_bytes, file_bytes, maps, members, workers }))
+    }
+
+    /// Caps the memory mappings of its stores at `maps`, which is at least 256, plus one for each 2 MiB of the budget.
+    ///
+    /// Each working file is one, and three quarters of the cap are for those. Near it, stores merge small files and
+    /// writers wait. If that does not help, writes and restores fail.
+    #[must_use]
+    pub fn with_maps_max(self, maps: usize) -> Self {
+        self.0.maps.max.store(maps.max(256), Ordering::Relaxed);
+        self
     }
 
     /// The size of the budget.
@@ -81,6 +108,28 @@ impl Budget {
     /// The memory that its stores hold now.
     pub fn used_bytes(&self) -> usize {
         self.0.used_bytes.load(Ordering::Relaxed)
+    }
+
+    /// The most memory that its stores have held at once.
+    pub fn peak_bytes(&self) -> usize {
+        self.0.peak_bytes.load(Ordering::Relaxed)
+    }
+
+    /// The memory mappings that its stores hold now, for files and for pages of memory. The kernel joins adjacent
+    /// pages, so it may count fewer.
+    pub fn maps_used(&self) -> usize {
+        self.0.maps.files().0 + self.0.maps.pages.load(Ordering::Relaxed)
+    }
+
+    /// The length of the files that its stores have mapped. It is no part of [`Self::used_bytes`].
+    pub fn mapped_bytes(&self) -> u64 {
+        self.0.maps.files().1
+    }
+
+    /// How much of [`Self::mapped_bytes`] is in the process's resident memory; `None` except on Linux. The kernel
+    /// walks all of the process's pages for this, so ask every few seconds at most.
+    pub fn mapped_resident_bytes(&self) -> Option<u64> {
+        self.0.maps.resident_bytes()
     }
 
     /// In a [simulated](Self::simulated) budget, runs one waiting job and returns whether there was one. `choice`
@@ -103,12 +152,23 @@ impl Budget {
         if self.workers().is_simulated() { 1 } else { (self.limit_bytes() >> 27).clamp(1, 4) }
     }
 
+    pub(crate) fn maps(&self) -> &Maps {
+        &self.0.maps
+    }
+
+    /// Whether writers should reclaim.
     pub(crate) fn is_tight(&self) -> bool {
         self.used_bytes() > self.0.limit_bytes - self.0.limit_bytes / 5
+            || self.0.maps.has_too_many_pages(self.0.limit_bytes >> 21)
+    }
+
+    /// Whether half of the room for overdrafts is gone too.
+    pub(crate) fn is_overdrawn(&self) -> bool {
+        self.used_bytes() > self.0.limit_bytes - self.0.limit_bytes / 10
     }
 
     pub(crate) fn lease(&self, bytes: usize) -> Lease {
-        let mut lease = Lease { budget: self.clone(), bytes: 0 };
+        let mut lease = Lease { budget: self.clone(), bytes: 0, pages: 0 };
         lease.resize(bytes);
         lease
     }
@@ -124,11 +184,17 @@ impl Budget {
         members.push(member);
     }
 
-    /// The members, with the one that holds the most first.
+    /// The members, in the order in which they give memory back.
     pub(crate) fn members(&self) -> Vec<Arc<dyn Member>> {
         let mut members: Vec<_> = self.0.members.lock().iter().filter_map(Weak::upgrade).collect();
-        members.sort_by_cached_key(|member| std::cmp::Reverse(member.reclaimable_bytes()));
+        members.sort_by_cached_key(|member| std::cmp::Reverse(member.holding()));
         members
+    }
+}
+
+impl Shared {
+    fn charge(&self, bytes: usize) {
+        self.peak_bytes.fetch_max(self.used_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes, Ordering::Relaxed);
     }
 }
 
@@ -142,7 +208,7 @@ impl Quota for Shared {
                 format!("state in memory is limited to {max} bytes, 60% of the budget"),
             )
         })?;
-        self.used_bytes.fetch_add(bytes, Ordering::Relaxed);
+        self.charge(bytes);
         Ok(())
     }
 
@@ -172,6 +238,8 @@ impl fmt::Debug for Budget {
 pub(crate) struct Lease {
     budget: Budget,
     bytes: usize,
+    /// How many mappings the bytes lie in, unless they are on the heap.
+    pages: usize,
 }
 
 impl Lease {
@@ -183,14 +251,31 @@ impl Lease {
     #[inline]
     pub(crate) fn resize(&mut self, bytes: usize) {
         if bytes != self.bytes {
-            self.budget.0.used_bytes.fetch_add(bytes.wrapping_sub(self.bytes), Ordering::Relaxed);
-            self.bytes = bytes;
+            self.settle(bytes);
         }
+    }
+
+    #[cold]
+    fn settle(&mut self, bytes: usize) {
+        match bytes.checked_sub(self.bytes) {
+            Some(more) => self.budget.0.charge(more),
+            None => _ = self.budget.0.used_bytes.fetch_sub(self.bytes - bytes, Ordering::Relaxed),
+        }
+        self.bytes = bytes;
+    }
+
+    /// Like [`Self::resize`], for bytes that lie in `pages` mappings of their own.
+    pub(crate) fn resize_pages(&mut self, bytes: usize, pages: usize) {
+        if pages != self.pages {
+            self.budget.0.maps.pages.fetch_add(pages.wrapping_sub(self.pages), Ordering::Relaxed);
+            self.pages = pages;
+        }
+        self.resize(bytes);
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.resize(0);
+        self.resize_pages(0, 0);
     }
 }

@@ -101,8 +101,7 @@ impl Writer {
     /// Writes an entry that is larger than a memtable as a run of its own, straight from the caller's bytes.
     #[cold]
     fn write_direct(&mut self, id: StateIndex, key: &RowKey<'_>, entry: Entry<'_>, replaces_row: bool) -> Result<()> {
-        self.flush()?;
-        self.shared.wait_for_compaction()?;
+        self.make_room_for_a_run()?;
         let (shared, version) = (&self.shared, &self.sources.version);
         let mut run =
             RunWriter::new(&shared.dir, &self.catalog, shared.time.now_ms(), &version.runs, shared.groups.span());

@@ -8,14 +8,15 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use super::catalog::Catalog;
-use super::compaction::{Demand, Inbox, Planner, RUNS_MAX, holds_expired};
+use super::compaction::{Crowding, Demand, Inbox, Planner, RUNS_MAX, holds_expired};
 use super::files::{Run, RunWriter, Version, WorkDir, Written};
 use super::memory::Memtable;
 use super::published::Published;
+use super::slot::Slot;
 use super::snapshot::Snapshot;
 use super::stats::Totals;
 use super::time::Time;
@@ -33,9 +34,9 @@ pub(super) struct Shared {
     pub(super) time: Time,
     pub(super) published: Published<Version>,
     pub(super) status: Monitor<Status>,
-    planner: Mutex<Planner>,
-    /// Makes an idle writer let go of the memtables and files that a new version has replaced.
-    pub(super) release_idle: OnceLock<Box<dyn Fn() + Send + Sync>>,
+    planner: Mutex<(Planner, Crowding)>,
+    /// The writer, which cannot look after itself while it is idle.
+    pub(super) slot: OnceLock<Weak<Slot>>,
     /// A damaged working file, a panic or half a change. After any of them, nothing more is written or checkpointed.
     fatal: OnceLock<Error>,
 }
@@ -81,7 +82,8 @@ impl Shared {
     ) -> Arc<Self> {
         dir.set_running(true);
         dir.keep_for_restart(version.files());
-        let (version, planner) = (Arc::new(version), Mutex::new(Planner::new(groups.span(), dir.tuning)));
+        let version = Arc::new(version);
+        let planner = Mutex::new((Planner::new(groups.span(), dir.tuning), Crowding::default()));
         let published = Published::new(&version);
         let status = Monitor::new(Status {
             next_run: version.runs.len() as u64,
@@ -94,8 +96,8 @@ impl Shared {
             flush_job: Job::default(),
             compaction_job: Job::default(),
         });
-        let (release_idle, fatal) = Default::default();
-        let shared = Arc::new(Self { dir, groups, time, published, status, planner, release_idle, fatal });
+        let (slot, fatal) = Default::default();
+        let shared = Arc::new(Self { dir, groups, time, published, status, planner, slot, fatal });
         shared.tick_later();
         shared
     }
@@ -113,10 +115,16 @@ impl Shared {
         self.fatal.get_or_init(|| error);
     }
 
+    fn slot(&self) -> Option<Arc<Slot>> {
+        self.slot.get()?.upgrade()
+    }
+
     fn tick_later(self: &Arc<Self>) {
         let weak = Arc::downgrade(self);
         self.budget().workers().after(TICK, move || {
             if let Some(shared) = weak.upgrade().filter(|shared| shared.dir.is_running()) {
+                shared.slot().inspect(|slot| slot.tick());
+                shared.dir.residency.tick();
                 shared.change(|status| {
                     status.inbox.ticks += 1;
                     status.compaction_job.poked = true;
@@ -149,7 +157,7 @@ impl Shared {
     fn run_job(self: &Arc<Self>, lane: Lane) {
         let flushes = matches!(lane, Lane::Flush);
         let result = catching_panics(|| if flushes { self.flush_one() } else { self.compact_one() });
-        self.release_idle.get().inspect(|release| release());
+        self.slot().inspect(|slot| slot.release_replaced());
         if let Err(error @ (Error::Corrupt { .. } | Error::Panicked(_))) = &result {
             self.fail(error.clone());
         }
@@ -187,6 +195,7 @@ impl Shared {
             }
         }
         let written = writer.finish()?;
+        self.dir.swept(&version, written.bytes());
         let (version, more) = self.change(|status| {
             let version = self.add_run(status, written, task.memtable.as_ref().map(|memtable| memtable.generation()));
             status.flushes.pop_front();
@@ -231,26 +240,35 @@ impl Shared {
             Some(task) => (task.catalog.clone(), task.now_ms),
             None => (status.catalog.clone(), self.time.now_ms()),
         };
-        status.inbox.out_of_space |= self.dir.is_nearly_full();
         // A checkpoint has written these, so the files that were fetched in part can go at no further cost.
         let has_clips = status.version.slices().any(|slice| slice.file.clip().is_some());
         let unclipped = has_clips.then(|| self.publish(&mut status, |version| version.use_clips(|_| true)));
-        let (inbox, version) = (mem::take(&mut status.inbox), status.version.clone());
+        let (mut inbox, version) = (mem::take(&mut status.inbox), status.version.clone());
         drop(status);
         drop(unclipped);
         self.check_sound()?;
         if inbox.ticks > 0 {
             // These are in no version, so no cleanup step would ever find them.
             self.dir.release_restart_files(|table| holds_expired(table, &catalog, now_ms));
+            self.dir.release_pages(&version, 1);
         }
 
-        if inbox.out_of_space {
+        inbox.out_of_space |= self.dir.is_nearly_full();
+        let crowded = self.budget().maps().is_crowded();
+        if inbox.out_of_space || crowded {
             self.dir.keep_for_restart(Vec::new());
         }
 
-        let mut planner = self.planner.lock();
-        let Some(step) = planner.plan(inbox, &version, &catalog, now_ms) else { return Ok(false) };
+        let (planner, crowding) = &mut *self.planner.lock();
+        if crowded && crowding.begins(&self.dir, &version) {
+            inbox.demand = Demand::Full;
+        }
+        let Some(step) = planner.plan(inbox, &version, &catalog, now_ms) else {
+            crowding.rest(&version);
+            return Ok(false);
+        };
         let written = step.run(&self.dir, &version, &catalog, now_ms)?;
+        self.dir.swept(&version, step.input_bytes(&version));
         planner.pay(&step, written.bytes());
         let replaced = self.status.update(|status| {
             status.totals.compacted_bytes += written.bytes();

@@ -41,7 +41,9 @@ mod memory;
 mod migrate;
 mod names;
 mod published;
+mod residency;
 mod restore;
+mod slot;
 mod snapshot;
 mod sources;
 mod stats;
@@ -69,8 +71,8 @@ use self::background::Shared;
 use self::catalog::Catalog;
 use self::compaction::Demand;
 use self::files::{Version, WorkDir};
+use self::slot::Slot;
 use self::time::Time;
-use self::writer::Slot;
 use crate::budget::Promise;
 use crate::error::Result;
 pub use crate::sst::{FileId, FileInfo, KeyGroup, KeyGroups, Manifest, Packed, RowKind};
@@ -164,7 +166,14 @@ impl Engine {
         let state = writer.own_state(state, None)?.id;
         writer.flush()?;
         let (version, catalog) = (writer.sources.version.clone(), writer.catalog.clone());
-        Ok(RowNames::new(version, catalog, state, self.shared.time.now_ms(), self.shared.groups.span()))
+        Ok(RowNames::new(
+            self.shared.dir.clone(),
+            version,
+            catalog,
+            state,
+            self.shared.time.now_ms(),
+            self.shared.groups.span(),
+        ))
     }
 
     /// Captures the state as it is now, in constant time. Its flush runs in the background.
@@ -199,13 +208,27 @@ impl Engine {
             let status = self.shared.status.lock();
             (status.version.clone(), status.totals)
         };
-        let (memtable_bytes, cache_bytes) = {
-            let writer = self.slot.writer.lock();
-            (writer.sources.memtable_bytes(), writer.cache.bytes())
-        };
+        let writer = self.slot.writer.lock();
+        let (sources, cache_bytes) = (&writer.sources, writer.cache.bytes());
+        let (memtable_bytes, spare_bytes) = (sources.memtable_bytes(), sources.active.spare_bytes());
+        let vacant_bytes = writer.cache.vacant_bytes()
+            + sources.active.vacant_bytes()
+            + sources.frozen.iter().map(|memtable| memtable.vacant_bytes()).sum::<usize>();
+        drop(writer);
         let files = version.files();
         let file_bytes = files.iter().map(|file| file.info.bytes).sum();
-        Stats { files: files.len(), file_bytes, runs: version.runs.len(), memtable_bytes, cache_bytes, totals }
+        let reserved_bytes = memtable_bytes + cache_bytes + spare_bytes;
+        let occupied_bytes = (memtable_bytes + cache_bytes).saturating_sub(vacant_bytes);
+        Stats {
+            files: files.len(),
+            file_bytes,
+            runs: version.runs.len(),
+            memtable_bytes,
+            cache_bytes,
+            reserved_bytes,
+            occupied_bytes,
+            totals,
+        }
     }
 }
 

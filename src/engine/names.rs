@@ -4,20 +4,22 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::catalog::{Catalog, StateIndex};
-use super::files::{Version, merge_rows, span_holding};
+use super::files::{Version, WorkDir, merge_rows, span_holding};
 use super::key::RowKey;
 use super::layer::{Layer, MapMerge};
+use crate::budget::Lease;
 use crate::error::Result;
 use crate::sst::{Entry, Horizon, KeyGroup, RowKind, Span};
 
-/// How much of the files one batch of names comes from.
-const BATCH_BYTES: u64 = 1 << 20;
+/// A key group, and where a key and its namespace end.
+type Name = (u16, usize, usize);
 
 /// The rows of a state that were not empty when [`Engine::rows`](super::Engine::rows) was called.
 ///
 /// They come by key group, and the namespaces of one key come together; otherwise the order is arbitrary. It does
 /// not borrow the engine, so rows can be read and written meanwhile.
 pub struct RowNames {
+    dir: Arc<WorkDir>,
     version: Arc<Version>,
     catalog: Arc<Catalog>,
     state: StateIndex,
@@ -25,21 +27,22 @@ pub struct RowNames {
     unread: Option<Span>,
     /// Keys and namespaces, back to back.
     bytes: Vec<u8>,
-    /// The key group of each, and where its key and its namespace end.
-    names: std::vec::IntoIter<(u16, usize, usize)>,
+    names: std::vec::IntoIter<Name>,
     offset: usize,
+    lease: Lease,
 }
 
 impl RowNames {
     pub(super) fn new(
+        dir: Arc<WorkDir>,
         version: Arc<Version>,
         catalog: Arc<Catalog>,
         state: StateIndex,
         now_ms: i64,
         span: Span,
     ) -> Self {
-        let names = Vec::new().into_iter();
-        Self { version, catalog, state, now_ms, unread: Some(span), bytes: Vec::new(), names, offset: 0 }
+        let (names, lease) = (Vec::new().into_iter(), dir.budget.lease(0));
+        Self { dir, version, catalog, state, now_ms, unread: Some(span), bytes: Vec::new(), names, offset: 0, lease }
     }
 
     /// The next row.
@@ -50,7 +53,9 @@ impl RowNames {
                 return RowKey::new(KeyGroup(group), &self.bytes[start..key_end], &self.bytes[key_end..end]).map(Some);
             }
             let Some(unread) = self.unread else { return Ok(None) };
-            let span = span_holding(&self.version.runs, unread, BATCH_BYTES);
+            // Nobody can reclaim a batch, so hundreds of them have to fit in the budget.
+            let batch_bytes = (self.dir.budget.limit_bytes() as u64 / 2048).clamp(4 << 10, 1 << 20);
+            let span = span_holding(&self.version.runs, unread, batch_bytes);
             let (catalog, mut names) = (&self.catalog, Vec::new());
             self.bytes.clear();
             let wanted = |id| catalog.get(id).filter(|_| id == self.state);
@@ -64,6 +69,8 @@ impl RowNames {
                 }
                 Ok(())
             })?;
+            self.lease.resize(self.bytes.capacity() + names.capacity() * size_of::<Name>());
+            self.dir.swept(&self.version, batch_bytes);
             (self.names, self.offset, self.unread) = (names.into_iter(), 0, unread.without(span).next());
         }
     }

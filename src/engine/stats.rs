@@ -16,6 +16,10 @@ pub struct Stats {
     pub memtable_bytes: usize,
     /// Memory for cached rows and their index.
     pub cache_bytes: usize,
+    /// All memory that it holds for rows: the two above, and pages that are kept for the next memtable.
+    pub reserved_bytes: usize,
+    /// The part of that which rows and index entries fill. The rest is fragmentation and room to grow.
+    pub occupied_bytes: usize,
     /// Counters that only rise.
     pub totals: Totals,
 }
@@ -32,8 +36,10 @@ pub struct Totals {
     pub expired_entries: u64,
     /// How long writes waited because flushes were behind.
     pub stalled_for_flush: Duration,
-    /// How long writes waited because there were too many runs.
+    /// How long writes waited because there were too many runs, or the disk was nearly full.
     pub stalled_for_compaction: Duration,
     /// How long writes waited because the budget was used up.
     pub stalled_for_memory: Duration,
+    /// How long writes waited because the budget's memory mappings were used up.
+    pub stalled_for_maps: Duration,
 }

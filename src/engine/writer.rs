@@ -1,12 +1,9 @@
 //! The writer's side of an engine: the cache, the memtables and the version that it reads, and keeping them in budget.
-//!
-//! It sits behind a lock that only the writer ever waits for. Other threads try it, to relieve an idle engine of
-//! memory or of files that have been replaced.
 
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 use std::{fmt, mem};
 
@@ -15,14 +12,15 @@ use super::catalog::{Catalog, StateIndex};
 use super::compaction::{Demand, RUNS_MAX};
 use super::files::Version;
 use super::memory::{Cache, Memtable, Pending};
+use super::slot::Activity;
 use super::snapshot::Snapshot;
 use super::sources::Sources;
 use super::stats::Totals;
 use super::timers::TimerQueue;
-use crate::budget::{Member, Promise, Reclaimed};
+use crate::budget::{Holding, Promise, Reclaimed};
 use crate::error::{Error, Result};
 use crate::fs::monotonic_now;
-use crate::sync::{Mutex, MutexGuard};
+use crate::sync::MutexGuard;
 
 /// Writes wait when this many memtables await a flush, however small. It bounds the chain that a read follows.
 const FROZEN_MAX: usize = 16;
@@ -43,9 +41,13 @@ pub struct Writer {
     pub(super) scratch: Vec<u8>,
     pub(super) memtable_bytes_max: usize,
     publications_seen: u64,
+    /// While this is the count of publications, a call begins with nothing to do.
+    publications_expected: u64,
     /// The memory in use when there was last room.
     checked_bytes: usize,
-    reclaimable_bytes: Arc<AtomicUsize>,
+    /// The size of the cache when eviction last freed nothing, with flushes failing.
+    squeezed_bytes: usize,
+    activity: Arc<Activity>,
 }
 
 impl fmt::Debug for Writer {
@@ -77,22 +79,17 @@ impl DerefMut for WriterGuard<'_> {
     }
 }
 
-/// The writer as other threads reach it.
-pub(super) struct Slot {
-    pub(super) writer: Mutex<Writer>,
-    reclaimable_bytes: Arc<AtomicUsize>,
-}
-
-impl Slot {
-    pub(super) fn new(shared: &Arc<Shared>, catalog: Arc<Catalog>) -> Arc<Self> {
-        let (budget, reclaimable_bytes) = (shared.budget(), Arc::<AtomicUsize>::default());
+impl Writer {
+    pub(super) fn new(shared: &Arc<Shared>, catalog: Arc<Catalog>, activity: Arc<Activity>) -> Self {
         static ENGINES: AtomicU32 = AtomicU32::new(0);
-        let writer = Mutex::new(Writer {
+        let (budget, publications) = (shared.budget(), shared.published.count());
+        Self {
             engine: ENGINES.fetch_add(1, Ordering::Relaxed),
             shared: shared.clone(),
-            cache: Cache::new(budget, catalog.iter().count()),
+            cache: Cache::new(budget, catalog.iter().count(), shared.dir.residency.clone()),
             catalog,
-            publications_seen: shared.published.count(),
+            publications_seen: publications,
+            publications_expected: publications,
             sources: Sources {
                 active: Memtable::first(budget),
                 frozen: VecDeque::new(),
@@ -101,39 +98,19 @@ impl Slot {
             pending: Pending::default(),
             timers: Vec::new(),
             scratch: Vec::new(),
-            memtable_bytes_max: shared.dir.tuning.memtable_bytes_max.min(budget.limit_bytes() / 8),
+            memtable_bytes_max: shared.dir.memtable_bytes_max(),
             checked_bytes: 0,
-            reclaimable_bytes: reclaimable_bytes.clone(),
-        });
-        let slot = Arc::new(Self { writer, reclaimable_bytes });
-        let weak = Arc::downgrade(&slot);
-        budget.join(weak.clone());
-        shared.release_idle.get_or_init(|| {
-            Box::new(move || {
-                let released = weak.upgrade().and_then(|slot| slot.writer.try_lock()?.refresh());
-                drop(released);
-            })
-        });
-        slot
-    }
-}
-
-impl Member for Slot {
-    fn reclaimable_bytes(&self) -> usize {
-        self.reclaimable_bytes.load(Ordering::Relaxed)
+            squeezed_bytes: 0,
+            activity,
+        }
     }
 
-    fn try_reclaim(&self) -> Reclaimed {
-        let writer = self.writer.try_lock().filter(|writer| writer.shared.dir.is_running());
-        writer.map_or(Reclaimed::Nothing, |mut writer| match writer.reclaim() {
-            // Nobody else waits for a flush that keeps failing.
-            Reclaimed::Soon if writer.shared.flush_has_failed() => Reclaimed::Nothing,
-            reclaimed => reclaimed,
-        })
+    /// Sends the next call down the slow path of [`Self::catch_up`], so that telling idle from busy costs the others
+    /// nothing.
+    pub(super) fn notice_next_use(&mut self) {
+        self.publications_expected = u64::MAX;
     }
-}
 
-impl Writer {
     /// Moves on to the latest version, and returns what that replaces.
     pub(super) fn refresh(&mut self) -> Option<(Arc<Version>, Vec<Arc<Memtable>>)> {
         let publications = self.shared.published.count();
@@ -150,7 +127,7 @@ impl Writer {
     /// Like [`Self::refresh`], but leaves unmapping and deleting to a background thread.
     #[inline]
     pub(super) fn catch_up(&mut self) {
-        if self.shared.published.count() != self.publications_seen {
+        if self.shared.published.count() != self.publications_expected {
             self.catch_up_now();
         }
     }
@@ -160,6 +137,8 @@ impl Writer {
         if let Some(replaced) = self.refresh() {
             self.shared.dispose(replaced);
         }
+        self.publications_expected = self.publications_seen;
+        self.activity.ticks.store(0, Ordering::Relaxed);
     }
 
     /// Hands the memtable to the background, in constant time.
@@ -212,7 +191,7 @@ impl Writer {
 
     fn report(&self) -> usize {
         let bytes = self.cache.bytes() + self.sources.memtable_bytes();
-        self.reclaimable_bytes.store(bytes, Ordering::Relaxed);
+        self.activity.reclaimable_bytes.store(bytes, Ordering::Relaxed);
         bytes
     }
 
@@ -279,8 +258,43 @@ impl Writer {
             }
             self.stall(|totals| &mut totals.stalled_for_compaction, |writer| writer.shared.wait_for_compaction())?;
         }
+        if self.shared.budget().is_overdrawn() {
+            if !wait {
+                return Ok(false);
+            }
+            // What is left is in the hands of background work: its buffers, and the metadata of unmerged runs.
+            self.stall(|totals| &mut totals.stalled_for_memory, Self::wait_for_space)?;
+        }
+        if wait {
+            self.make_room_for_files()?;
+        }
         self.checked_bytes = self.growing_bytes();
         Ok(true)
+    }
+
+    /// Comes before the writer adds a run itself, which must be newer than all memtables.
+    pub(super) fn make_room_for_a_run(&mut self) -> Result<()> {
+        self.stall(|totals| &mut totals.stalled_for_flush, Self::flush)?;
+        self.stall(|totals| &mut totals.stalled_for_compaction, |writer| writer.shared.wait_for_compaction())?;
+        self.make_room_for_files()
+    }
+
+    fn make_room_for_files(&mut self) -> Result<()> {
+        if self.shared.budget().maps().is_used_up() {
+            self.stall(|totals| &mut totals.stalled_for_maps, Self::wait_for_maps)?;
+        }
+        Ok(())
+    }
+
+    /// Has one store after another merge its files, and fails if that frees too few.
+    fn wait_for_maps(&mut self) -> Result<()> {
+        self.wait_for_space()?;
+        let budget = self.shared.budget().clone();
+        for member in budget.members().iter().take_while(|_| budget.maps().is_crowded()) {
+            member.shed_files();
+            self.refresh();
+        }
+        if budget.maps().is_used_up() { Err(self.shared.dir.out_of_maps()) } else { Ok(()) }
     }
 
     fn wait_for_a_flush(&mut self) -> Result<()> {
@@ -299,7 +313,7 @@ impl Writer {
         result
     }
 
-    /// Takes memory from the engine on the budget that has the most to give, and says whether that was this one.
+    /// Takes memory from the engine on the budget whose turn it is, and says whether that was this one.
     fn reclaim_anywhere(&mut self, own_bytes: usize) -> Option<(Reclaimed, bool)> {
         if self.sources.active.release_spare_pages() {
             return Some((Reclaimed::Some, true));
@@ -307,7 +321,8 @@ impl Writer {
         let mut own_turn = own_bytes > GUARANTEED_BYTES;
         let mut members = self.shared.budget().members().into_iter().peekable();
         loop {
-            let own = own_turn && members.peek().is_none_or(|other| other.reclaimable_bytes() <= own_bytes);
+            let own = own_turn
+                && members.peek().is_none_or(|other| other.holding() <= Holding { idle: false, bytes: own_bytes });
             let reclaimed = if own {
                 own_turn = false;
                 self.reclaim()
@@ -323,7 +338,7 @@ impl Writer {
         }
     }
 
-    fn reclaim(&mut self) -> Reclaimed {
+    pub(super) fn reclaim(&mut self) -> Reclaimed {
         let before = self.report();
         self.refresh();
         // Rows that await a flush cannot leave the cache. Their records there are no larger than in the memtable.
@@ -337,6 +352,14 @@ impl Writer {
         {
             self.report();
             return Reclaimed::Some;
+        }
+        if self.cache.bytes() != self.squeezed_bytes && self.shared.flush_has_failed() {
+            // The flush may never come, and meanwhile the cache needs only its links to the memtables.
+            if self.cache.evict(self.sources.version.flushed) {
+                self.report();
+                return Reclaimed::Some;
+            }
+            self.squeezed_bytes = self.cache.bytes();
         }
         if self.sources.frozen.is_empty() {
             self.freeze(None);

@@ -7,9 +7,8 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use bytes::Bytes;
-use memmap2::Mmap;
 
-use super::{FileWriter, Fs};
+use super::{FileWriter, Fs, Mapped};
 
 /// The machine's own file system. This is the default.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,12 +42,19 @@ impl Fs for DiskFs {
         Ok(Box::new(file))
     }
 
-    #[allow(unsafe_code)]
     fn map(&self, path: &Path) -> io::Result<Bytes> {
-        let file = File::open(path)?;
-        // SAFETY: a map is sound while nobody writes to or truncates the file. Siltstone maps only finished files
-        // in a working directory that it has locked, and never opens an existing file for writing.
-        Ok(Bytes::from_owner(unsafe { Mmap::map(&file) }?))
+        Ok(Mapped::open(path)?.bytes())
+    }
+
+    fn map_pages(&self, path: &Path) -> io::Result<Mapped> {
+        Mapped::open(path)
+    }
+
+    #[cfg(unix)]
+    fn free_bytes(&self, dir: &Path) -> Option<u64> {
+        // Some network and user-space file systems report a size of zero.
+        let space = rustix::fs::statvfs(dir).ok().filter(|space| space.f_blocks > 0)?;
+        Some(space.f_bavail.saturating_mul(space.f_frsize))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {

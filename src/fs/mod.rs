@@ -5,6 +5,7 @@
 
 mod clock;
 mod disk;
+mod mapped;
 mod memory;
 
 use std::any::Any;
@@ -17,6 +18,8 @@ use bytes::Bytes;
 pub(crate) use clock::monotonic_now;
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use disk::DiskFs;
+pub use mapped::Mapped;
+pub(crate) use mapped::resident_bytes;
 pub use memory::MemoryFs;
 pub(crate) use memory::Quota;
 
@@ -52,6 +55,12 @@ pub trait Fs: Debug + Send + Sync + 'static {
     /// A whole file for random access. The bytes stay readable after the file is removed.
     fn map(&self, path: &Path) -> io::Result<Bytes>;
 
+    /// Like [`Self::map`], in a form whose pages can be counted and released. A wrapper around [`DiskFs`] should
+    /// pass it on.
+    fn map_pages(&self, path: &Path) -> io::Result<Mapped> {
+        self.map(path).map(Mapped::from)
+    }
+
     /// Renames a file atomically within its directory.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
 
@@ -71,6 +80,12 @@ pub trait Fs: Debug + Send + Sync + 'static {
     /// compaction itself needs room and may not get going once there is none.
     fn is_nearly_full(&self) -> bool {
         false
+    }
+
+    /// The room that is left for files in `dir`, if that is known. A store takes the file system for nearly full
+    /// once this is too little to rewrite its own files.
+    fn free_bytes(&self, _dir: &Path) -> Option<u64> {
+        None
     }
 
     /// A number that no store has drawn before. File names are built on it. A simulation returns a counter.

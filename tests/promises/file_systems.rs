@@ -67,6 +67,15 @@ fn disk() -> Result<()> {
     suite(DiskFs, tempfile::tempdir()?.path())
 }
 
+#[cfg(unix)]
+#[test]
+fn the_disk_tells_its_free_space() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    assert!(DiskFs.free_bytes(dir.path()).is_some_and(|free| free > 1 << 20));
+    assert_eq!(DiskFs.free_bytes(&dir.path().join("missing")), None);
+    Ok(())
+}
+
 #[test]
 fn memory() -> Result<()> {
     suite(MemoryFs::new(), Path::new("/"))

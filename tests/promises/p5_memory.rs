@@ -51,8 +51,8 @@ impl Tenant {
     }
 
     fn assert_within_budget(&self) {
-        let (used, limit) = (self.budget.used_bytes(), self.budget.limit_bytes());
-        assert!(used <= limit, "{used} bytes are in use, of {limit}");
+        let (used, limit) = (self.budget.peak_bytes(), self.budget.limit_bytes());
+        assert!(used <= limit, "{used} bytes were in use, of {limit}");
     }
 
     fn load(&mut self, mut keys: Range<u64>) -> siltstone::Result<()> {
@@ -134,7 +134,7 @@ fn idle_stores_give_their_memory_up() -> Result<()> {
         let before = held(&idle);
         assert!(before > budget.limit_bytes() / 2, "the idle stores hold only {before} bytes");
 
-        // Memory is taken from whichever store holds the most, so each of the three ends up with about a third.
+        // They were in use a moment ago, so they shrink to about a third each and only later to nothing.
         let mut busy = open(0)?;
         busy.load(0..keys_for(16 * MIB))?;
         busy.store.checkpoint(&())?.wait()?;
@@ -145,6 +145,24 @@ fn idle_stores_give_their_memory_up() -> Result<()> {
         wait_until_unused(&budget);
         Ok(())
     })
+}
+
+#[test]
+fn a_store_that_stays_idle_gives_up_everything_and_one_that_is_read_keeps_its_share() -> Result<()> {
+    let (fs, budget, keys) = (SimFs::default(), Budget::simulated(8 * MIB), keys_for(2 * MIB));
+    let open = |name: &str| Tenant::open(fs.clone(), name, &budget);
+    let (mut idle, mut read, mut busy) = (open("idle")?, open("read")?, open("busy")?);
+    idle.load(0..keys)?;
+    read.load(0..keys)?;
+    assert!(idle.held_bytes() > MIB);
+    for _ in 0..5 {
+        budget.fire_timers();
+        read.store.key(&0).state(read.state).get()?;
+    }
+    busy.load(0..keys_for(8 * MIB))?;
+    assert_eq!(idle.held_bytes(), 0);
+    assert!(read.held_bytes() > MIB, "the store that is read holds only {} bytes", read.held_bytes());
+    idle.verify(keys)
 }
 
 #[test]

@@ -9,11 +9,13 @@
 //! - *Cleanup* removes what has expired, been dropped or moved to another store, and goes on when nothing is written.
 
 mod cleanup;
+mod crowding;
 mod planner;
 
 use std::sync::Arc;
 
 pub(super) use cleanup::holds_expired;
+pub(super) use crowding::Crowding;
 pub(super) use planner::{Demand, Inbox, Planner, RUNS_MAX};
 
 use super::catalog::Catalog;
@@ -42,6 +44,13 @@ impl Step {
                 writer.finish()
             }
         }
+    }
+
+    /// About how much [`Self::run`] reads.
+    pub(super) fn input_bytes(&self, version: &Version) -> u64 {
+        let Self::Merge { inputs, span, .. } = self else { return 0 };
+        let slices = version.runs.iter().filter(|run| inputs.contains(&run.id)).flat_map(|run| run.overlapping(*span));
+        slices.filter_map(|slice| Some(slice.table().bytes_in(slice.span.intersect(*span)?))).sum()
     }
 
     /// `version` may have gained newer runs since the step was planned.

@@ -11,8 +11,10 @@ use std::sync::{Arc, OnceLock};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::clip::Clip;
-use crate::budget::{Budget, Lease};
+use super::version::Version;
+use crate::budget::{Budget, Lease, MapLease};
 use crate::engine::config::{Config, Tuning};
+use crate::engine::residency::Residency;
 use crate::error::{Error, IoContext, Result};
 use crate::fs::{self, FileWriter, Fs};
 use crate::sst::{FileId, FileInfo, Span, Table};
@@ -26,6 +28,9 @@ pub(in crate::engine) struct WorkDir {
     path: PathBuf,
     pub(in crate::engine) budget: Budget,
     pub(in crate::engine) tuning: Tuning,
+    pub(in crate::engine) residency: Arc<Residency>,
+    /// The length of its open files.
+    open_bytes: std::sync::atomic::AtomicU64,
     writer_id: u64,
     files_created: AtomicU64,
     /// Whether the engine is running. Before and after, files are left for the next open to reuse or remove.
@@ -50,8 +55,9 @@ impl WorkDir {
             // Files in memory come out of the budget, and compaction needs room for a few steps beside them.
             tuning.step_bytes = tuning.step_bytes.min(budget.limit_bytes() / 256);
         }
-        let (files_created, running, restart_files) = Default::default();
-        let dir = Self { fs, path, budget, tuning, writer_id, files_created, running, restart_files };
+        let (residency, open_bytes, files_created, running, restart_files) = Default::default();
+        let dir =
+            Self { fs, path, budget, tuning, residency, open_bytes, writer_id, files_created, running, restart_files };
         Ok((Arc::new(dir), lock))
     }
 
@@ -82,12 +88,47 @@ impl WorkDir {
         drop(released);
     }
 
+    /// Whether the sweep is about to lack the room that it needs. That depends on this store's size and not on the
+    /// disk's, so a small store is left in peace on a large disk that others have mostly filled.
     pub(in crate::engine) fn is_nearly_full(&self) -> bool {
-        self.fs.is_nearly_full()
+        // Small files go only once the sweep has passed all positions, and large flushes are cut into eighths.
+        let open_bytes = self.open_bytes.load(Ordering::Relaxed);
+        let sweep_bytes = open_bytes.min(open_bytes / 8 + (self.tuning.file_bytes_max as u64).saturating_mul(4));
+        // The next flush may come first.
+        let needed_bytes = sweep_bytes + open_bytes.min(self.memtable_bytes_max() as u64);
+        self.fs.is_nearly_full() || self.fs.free_bytes(&self.path).is_some_and(|free| free < needed_bytes)
+    }
+
+    /// Notes that a flush, a compaction or a scan has gone through `bytes` of `version`.
+    pub(in crate::engine) fn swept(&self, version: &Version, bytes: u64) {
+        let batch_bytes = self.budget.limit_bytes() as u64 / 4;
+        self.residency.note_sweep(bytes, batch_bytes);
+        self.release_pages(version, batch_bytes);
+    }
+
+    /// Releases mapped pages, if bulk work has touched `bytes_min` and reads will hardly miss them. Indexes and
+    /// filters stay, since every flush needs them.
+    pub(in crate::engine) fn release_pages(&self, version: &Version, bytes_min: u64) {
+        if self.residency.take_due(bytes_min) {
+            let restart_files = self.restart_files.lock().clone();
+            for file in version.files().iter().chain(&restart_files) {
+                file.map.mapped.release(file.table.data_bytes() as usize);
+            }
+        }
+    }
+
+    /// The error for a write that would need more mappings than the budget has.
+    pub(in crate::engine) fn out_of_maps(&self) -> Error {
+        Error::io("add files to", &self.path, self.budget.maps().refusal())
     }
 
     pub(in crate::engine) fn path_of(&self, id: FileId) -> PathBuf {
         self.path.join(format!("silt-{id}.sst"))
+    }
+
+    /// The size at which a memtable is flushed.
+    pub(in crate::engine) fn memtable_bytes_max(&self) -> usize {
+        self.tuning.memtable_bytes_max.min(self.budget.limit_bytes() / 8)
     }
 
     /// The size of one read or write: large enough to be efficient, and a small part of the budget.
@@ -183,17 +224,21 @@ pub(in crate::engine) struct LocalFile {
     /// What stands in for it in checkpoints, if it is not whole and they have no copy of it.
     clip: OnceLock<Clip>,
     dir: Arc<WorkDir>,
+    map: MapLease,
     _metadata: Lease,
 }
 
 impl LocalFile {
     pub(in crate::engine) fn open(dir: &Arc<WorkDir>, info: FileInfo, is_whole: bool) -> Result<Arc<Self>> {
         let path = dir.path_of(info.id);
-        let table = Table::open(dir.fs.map(&path).during("map", &path)?, path)?;
+        let map = dir.fs.map_pages(&path).and_then(|it| MapLease::new(&dir.budget, it)).during("map", &path)?;
+        let table = Table::open(map.mapped.bytes(), path)?;
         if table.id() != info.id {
             return Err(Error::corrupt(table.path(), 0, "the file has another id than its manifest says"));
         }
+        dir.open_bytes.fetch_add(info.bytes, Ordering::Relaxed);
         Ok(Arc::new(Self {
+            map,
             _metadata: dir.budget.lease(table.memory_bytes()),
             table,
             info,
@@ -219,6 +264,7 @@ impl LocalFile {
 
 impl Drop for LocalFile {
     fn drop(&mut self) {
+        self.dir.open_bytes.fetch_sub(self.info.bytes, Ordering::Relaxed);
         if self.dir.is_running() {
             // A checkpoint has its own copy. If this fails or is lost in a crash, the next open removes the file.
             let _ = self.dir.remove(self.info.id);

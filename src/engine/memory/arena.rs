@@ -173,7 +173,7 @@ pub(super) struct Arena {
 impl Drop for Arena {
     fn drop(&mut self) {
         if let Some(spare) = self.spare.as_ref().filter(|_| !self.order.is_empty()) {
-            self.lease.resize(0);
+            self.lease.resize_pages(0, 0);
             spare.replace(self.pages.drain(..).flatten().map(|page| page.bytes).collect());
         }
     }
@@ -195,6 +195,11 @@ impl Arena {
     #[inline]
     pub(super) fn bytes(&self) -> usize {
         self.lease.bytes()
+    }
+
+    /// The part of its pages that holds no live record.
+    pub(super) fn vacant_bytes(&self) -> usize {
+        self.pages().map(|(_, page)| page.bytes.len() - page.used + page.dead_bytes).sum()
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -328,7 +333,7 @@ impl Arena {
         let bytes = share.clamp(PAGE_BYTES_MIN, self.page_bytes_max).max(bytes_min.next_multiple_of(PAGE_BYTES_MIN));
         let spare = self.spare.as_ref().and_then(|spare| spare.take(bytes_min));
         let bytes = spare.unwrap_or_else(|| page::allocate(bytes));
-        self.lease.resize(self.bytes() + bytes.len());
+        self.lease.resize_pages(self.bytes() + bytes.len(), self.order.len() + 1);
         let number = self.pages.iter().position(Option::is_none).unwrap_or_else(|| {
             self.pages.push(None);
             self.pages.len() - 1
@@ -345,7 +350,7 @@ impl Arena {
         // An empty page holds the number meanwhile, so that no copy gets the address of a record not yet visited.
         let holder = Page { bytes: page::allocate(1), used: 0, dead_bytes: 0, emptied: (0, 0) };
         let page = self.pages[number].replace(holder).expect("the order lists only live pages");
-        self.lease.resize(self.bytes() - page.bytes.len());
+        self.lease.resize_pages(self.bytes() - page.bytes.len(), self.order.len());
         visit(self, &page);
         self.pages[number] = None;
     }

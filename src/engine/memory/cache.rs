@@ -3,6 +3,8 @@
 //! Records are appended to pages, and space is reclaimed a page at a time: survivors are copied to the newest page
 //! and the old one goes back to the kernel. There are no free lists, so there is nothing to fragment.
 
+use std::sync::Arc;
+
 use super::arena::{Address, Arena, Link, Page, Record};
 use super::index::{Index, Place};
 use super::memtable::Memtable;
@@ -12,6 +14,7 @@ use crate::budget::Budget;
 use crate::engine::catalog::StateIndex;
 use crate::engine::key::RowKey;
 use crate::engine::layer::{Layer, take_own};
+use crate::engine::residency::Residency;
 use crate::sst::{Entry, RowKind};
 
 /// The largest row that a read brings into the cache.
@@ -32,6 +35,7 @@ pub(in crate::engine) struct Cache {
     /// By state id: whether no row of the state was restored or evicted, so that a miss is final.
     complete: Vec<bool>,
     budget: Budget,
+    residency: Arc<Residency>,
 }
 
 /// What the cache says of a row.
@@ -60,9 +64,9 @@ fn hash_of(record: Record<'_>) -> u64 {
 
 impl Cache {
     /// The first `restored_states` ids may have rows in files.
-    pub(in crate::engine) fn new(budget: &Budget, restored_states: usize) -> Self {
+    pub(in crate::engine) fn new(budget: &Budget, restored_states: usize, residency: Arc<Residency>) -> Self {
         let complete = vec![false; restored_states];
-        Self { index: Index::new(budget), rows: Rows::new(budget, 0), complete, budget: budget.clone() }
+        Self { index: Index::new(budget), rows: Rows::new(budget, 0), complete, budget: budget.clone(), residency }
     }
 
     #[inline]
@@ -72,6 +76,10 @@ impl Cache {
 
     pub(in crate::engine) fn row_bytes(&self) -> usize {
         self.rows.bytes()
+    }
+
+    pub(in crate::engine) fn vacant_bytes(&self) -> usize {
+        self.index.vacant_bytes() + self.rows.arena.vacant_bytes()
     }
 
     pub(in crate::engine) fn holds_everything(&self) -> bool {
@@ -140,15 +148,19 @@ impl Cache {
     #[inline(always)]
     pub(in crate::engine) fn look_up(&mut self, state: StateIndex, key: &RowKey<'_>, kind: RowKind) -> Cached {
         let Some((_, address)) = self.find(hash(state, key), state, key, kind) else {
-            let unknown = Cached::Unknown { link: Link::default(), seen: false, large: false };
-            return if self.is_complete(state) { Cached::Empty } else { unknown };
+            if self.is_complete(state) {
+                return Cached::Empty;
+            }
+            self.residency.note_read();
+            return Cached::Unknown { link: Link::default(), seen: false, large: false };
         };
         let header = self.rows.header(address);
         header.flags |= REFERENCED;
-        match header.has(KNOWN) {
-            true => Cached::Known(address),
-            false => Cached::Unknown { link: header.link, seen: true, large: header.has(LARGE) },
+        if header.has(KNOWN) {
+            return Cached::Known(address);
         }
+        self.residency.note_read();
+        Cached::Unknown { link: header.link, seen: true, large: header.has(LARGE) }
     }
 
     /// The content of a known value or list, neither of which spills here.

@@ -154,6 +154,11 @@ impl Index {
         self.lease.bytes()
     }
 
+    /// The part of its segments that holds no entry.
+    pub(super) fn vacant_bytes(&self) -> usize {
+        self.segments.iter().map(|segment| segment.bytes.len() - segment.len * GROUP_BYTES / SLOTS).sum()
+    }
+
     #[inline(always)]
     fn segment_of(&self, hash: u32) -> Option<usize> {
         self.directory.get((u64::from(hash) << self.depth >> 32) as usize).map(|number| *number as usize)
@@ -248,7 +253,7 @@ impl Index {
             }
             Some(number) => self.split(number),
         }
-        self.lease.resize(self.segments.iter().map(|segment| segment.bytes.len()).sum());
+        self.lease.resize_pages(self.segments.iter().map(|segment| segment.bytes.len()).sum(), self.segments.len());
     }
 
     fn split(&mut self, number: usize) {

@@ -60,6 +60,14 @@ impl Memtable {
         self.rows.bytes()
     }
 
+    pub(in crate::engine) fn vacant_bytes(&self) -> usize {
+        self.rows.arena.vacant_bytes()
+    }
+
+    pub(in crate::engine) fn spare_bytes(&self) -> usize {
+        self.rows.arena.spare.as_ref().map_or(0, |spare| spare.bytes())
+    }
+
     pub(in crate::engine) fn is_empty(&self) -> bool {
         self.records == 0
     }

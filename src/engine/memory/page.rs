@@ -70,13 +70,19 @@ impl SparePages {
 
     pub(super) fn take(&self, bytes_min: usize) -> Option<MmapMut> {
         let (pages, lease) = &mut *self.0.lock();
-        pages.pop_if(|page| page.len() >= bytes_min).inspect(|page| lease.resize(lease.bytes() - page.len()))
+        let page = pages.pop_if(|page| page.len() >= bytes_min)?;
+        lease.resize_pages(lease.bytes() - page.len(), pages.len());
+        Some(page)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.0.lock().1.bytes()
     }
 
     /// Keeps `pages` instead of those that it has, and returns whether it had any.
     pub(super) fn replace(&self, pages: Vec<MmapMut>) -> bool {
         let mut spare = self.0.lock();
-        spare.1.resize(pages.iter().map(|page| page.len()).sum());
+        spare.1.resize_pages(pages.iter().map(|page| page.len()).sum(), pages.len());
         let old = std::mem::replace(&mut spare.0, pages);
         drop(spare);
         !old.is_empty()
