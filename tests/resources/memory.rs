@@ -62,17 +62,17 @@ fn mix(tenant: &mut Tenant, seed: u64, keys: u64) -> Result<()> {
     Ok(())
 }
 
-scenario!(churn_with_one_arena, churn(8 * MIB, 100), churn(64 * MIB, 1500), "MALLOC_ARENA_MAX" = "1");
-scenario!(churn_with_256_arenas, churn(8 * MIB, 100), churn(64 * MIB, 1500), "MALLOC_ARENA_MAX" = "256");
+scenario!(churn_with_one_arena, churn(2, 8 * MIB, 100), churn(8, 64 * MIB, 500), "MALLOC_ARENA_MAX" = "1");
+scenario!(churn_with_256_arenas, churn(2, 8 * MIB, 100), churn(8, 64 * MIB, 500), "MALLOC_ARENA_MAX" = "256");
 
 /// Overwrites values of 10 B to 1 MiB, with as many of each order of magnitude.
-fn churn(budget_bytes: usize, writes: u64) -> Result<()> {
+fn churn(stores: u32, budget_bytes: usize, writes: u64) -> Result<()> {
     let (dir, budget) = (tempfile::tempdir()?, Budget::new(budget_bytes));
     let open = |number: u32| Tenant::on_disk(dir.path().join(number.to_string()), &budget);
-    let mut tenants = (0..2).map(open).collect::<Result<Vec<_>, _>>()?;
+    let mut tenants = (0..stores).map(open).collect::<Result<Vec<_>, _>>()?;
     let round = |round: u64| {
         let work = |number, tenant: &mut Tenant| {
-            let mut rng = fastrand::Rng::with_seed(2 * round + number);
+            let mut rng = fastrand::Rng::with_seed(round << 8 | number);
             (0..writes).try_for_each(|_| {
                 let len = (10.0 * (MIB as f64 / 10.0).powf(rng.f64())) as usize;
                 tenant.store.key(&rng.u64(..writes)).state(tenant.state).update(|_| text(round, len))?;

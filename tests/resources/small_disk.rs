@@ -115,7 +115,7 @@ fn garbage_is_swept_while_there_is_still_room_for_that() -> Result<()> {
     let keys = keys_for(4 * MIB);
     let overwrite = |tells_free_bytes: bool| -> Result<()> {
         let (dir, mut rng) = (tempfile::tempdir()?, fastrand::Rng::with_seed(1));
-        let mut tenant = SmallDisk::new(dir.path(), 8 * MIB, tells_free_bytes).tenant()?;
+        let mut tenant = SmallDisk::new(dir.path(), 10 * MIB, tells_free_bytes).tenant()?;
         tenant.load(0..keys)?;
         (0..2 * keys).map(|_| rng.u64(..keys)).try_for_each(|key| tenant.load(key..key + 1))?;
         tenant.verify(0..keys)

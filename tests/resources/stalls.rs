@@ -27,8 +27,8 @@ fn idle_states(budget_bytes: usize, busy_bytes: usize) -> Result<()> {
         let (budget, mut idle) = (Budget::new(budget_bytes), Vec::new());
         for number in 0..10 {
             let mut store = builder(&fs, &number.to_string(), &budget).open()?;
-            for name in 0..10 {
-                let state = store.register(ValueState::<String>::new(&format!("state {name}")))?;
+            for name in ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"] {
+                let state = store.register(ValueState::<String>::new(name))?;
                 for key in 0..idle_keys {
                     store.key(&key).state(state).update(|old| {
                         assert_eq!(old, (life > 0).then(|| text(key, VALUE_BYTES)));
