@@ -3,6 +3,7 @@
 //! Memory is leased, and a lease is never refused: no allocation fails in the middle of an operation. Instead each
 //! writer, before its next write, reclaims until the budget is below a mark that leaves room for such overdrafts.
 
+mod heap;
 mod maps;
 mod monitor;
 mod workers;
@@ -11,6 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::{fmt, io};
 
+pub(crate) use heap::HeapLease;
 pub(crate) use maps::{MapLease, Maps};
 pub(crate) use monitor::{Monitor, Promise};
 pub(crate) use workers::{Lane, Workers, catching_panics};
@@ -31,6 +33,7 @@ struct Shared {
     peak_bytes: AtomicUsize,
     /// The part of it that is files in memory, which cannot be reclaimed.
     file_bytes: AtomicUsize,
+    slack: heap::Slack,
     maps: Maps,
     members: Mutex<Vec<Weak<dyn Member>>>,
     workers: Workers,
@@ -85,9 +88,9 @@ impl Budget {
 
     fn with_workers(limit_bytes: usize, workers: Workers) -> Self {
         let limit_bytes = limit_bytes.max(Self::BYTES_MIN);
-        let (used_bytes, peak_bytes, file_bytes, members) = Default::default();
+        let (used_bytes, peak_bytes, file_bytes, slack, members) = Default::default();
         let maps = Maps::new(Self::DEFAULT_MAPS);
-        Self(Arc::new(Shared { limit_bytes, used_bytes, peak_bytes, file_bytes, maps, members, workers }))
+        Self(Arc::new(Shared { limit_bytes, used_bytes, peak_bytes, file_bytes, slack, maps, members, workers }))
     }
 
     /// Caps the memory mappings of its stores at `maps`, which is at least 256, plus one for each 2 MiB of the budget.

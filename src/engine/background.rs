@@ -158,6 +158,7 @@ impl Shared {
         let flushes = matches!(lane, Lane::Flush);
         let result = catching_panics(|| if flushes { self.flush_one() } else { self.compact_one() });
         self.slot().inspect(|slot| slot.release_replaced());
+        self.budget().trim_heap();
         if let Err(error @ (Error::Corrupt { .. } | Error::Panicked(_))) = &result {
             self.fail(error.clone());
         }

@@ -7,14 +7,16 @@ use crate::MIB;
 use crate::process::{anonymous_bytes, mib, peak_of};
 use crate::tenant::{Tenant, VALUE_BYTES, in_parallel, keys_for, text};
 
-/// For stacks, the allocator's slack and the test's own values.
+/// For stacks, the allocator's slack and the test's own data.
 const CONSTANT_BYTES: usize = 16 * MIB;
+/// A thread that updates a value holds the old one, the new one and its encoding, and glibc keeps room for another.
+const COPIES_PER_THREAD: usize = 4;
 
-fn assert_within(budget: &Budget, anonymous: usize) {
+fn assert_within(budget: &Budget, anonymous: usize, threads: usize, value_bytes: usize) {
     let (limit, accounted) = (budget.limit_bytes(), budget.peak_bytes());
     eprintln!("of {}, at most {} accounted and {} anonymous", mib(limit), mib(accounted), mib(anonymous));
     assert!(accounted > limit / 2 && accounted <= limit);
-    assert!(anonymous <= limit + limit / 4 + CONSTANT_BYTES);
+    assert!(anonymous <= limit + limit / 4 + CONSTANT_BYTES + threads * COPIES_PER_THREAD * value_bytes);
 }
 
 scenario!(eight_stores_share_a_budget, eight_stores(16 * MIB, 48 * MIB), eight_stores(64 * MIB, 2048 * MIB));
@@ -30,7 +32,7 @@ fn eight_stores(budget_bytes: usize, load_bytes: usize) -> Result<()> {
         tenants = (0..8).map(open).collect::<Result<_, _>>()?;
         in_parallel(&mut tenants, |_, tenant| tenant.verify((0..keys).step_by(16)))
     })?;
-    assert_within(&budget, anonymous);
+    assert_within(&budget, anonymous, 8, VALUE_BYTES);
     Ok(())
 }
 
@@ -62,8 +64,8 @@ fn mix(tenant: &mut Tenant, seed: u64, keys: u64) -> Result<()> {
     Ok(())
 }
 
-scenario!(churn_with_one_arena, churn(2, 8 * MIB, 100), churn(8, 64 * MIB, 500), "MALLOC_ARENA_MAX" = "1");
-scenario!(churn_with_256_arenas, churn(2, 8 * MIB, 100), churn(8, 64 * MIB, 500), "MALLOC_ARENA_MAX" = "256");
+scenario!(churn_with_one_arena, churn(4, 32 * MIB, 100), churn(8, 64 * MIB, 500), "MALLOC_ARENA_MAX" = "1");
+scenario!(churn_with_256_arenas, churn(4, 32 * MIB, 100), churn(8, 64 * MIB, 500), "MALLOC_ARENA_MAX" = "256");
 
 /// Overwrites values of 10 B to 1 MiB, with as many of each order of magnitude.
 fn churn(stores: u32, budget_bytes: usize, writes: u64) -> Result<()> {
@@ -85,7 +87,7 @@ fn churn(stores: u32, budget_bytes: usize, writes: u64) -> Result<()> {
     let [early, late] = [&peaks[..4], &peaks[4..]].map(|peaks| peaks.iter().copied().fold(0, usize::max));
     eprintln!("{} in the first half, {} in the second", mib(early), mib(late));
     assert!(late <= early + early / 8 + 4 * MIB);
-    assert_within(&budget, early.max(late));
+    assert_within(&budget, early.max(late), stores as usize, MIB);
     Ok(())
 }
 

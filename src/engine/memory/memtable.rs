@@ -40,9 +40,7 @@ impl Memtable {
 
     pub(in crate::engine) fn successor(&self, budget: &Budget) -> Self {
         let generation = self.generation.checked_add(1).expect("a store is reopened within 4 billion flushes");
-        let mut rows = Rows::new(budget, self.rows.arena.bytes() / 2);
-        rows.arena.spare.clone_from(&self.rows.arena.spare);
-        Self { generation, rows, records: 0 }
+        Self { generation, rows: self.rows.successor(budget), records: 0 }
     }
 
     /// Frees the pages that earlier memtables left for this one, and returns whether there were any.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::arena::{Address, Arena, Header, Record};
 use super::spill::{self, Chunks, LEAF_BYTES_MAX, Spill, Tree};
-use crate::budget::{Budget, Lease};
+use crate::budget::{Budget, HeapLease};
 use crate::engine::layer::{Layer, More};
 use crate::sst::{Entry, Hides};
 
@@ -66,7 +66,7 @@ pub(super) struct Spills {
     slots: Vec<Option<Spill>>,
     free: Vec<u32>,
     bytes: usize,
-    lease: Lease,
+    lease: HeapLease,
 }
 
 impl Spills {
@@ -110,8 +110,16 @@ impl Spills {
 
 impl Rows {
     pub(super) fn new(budget: &Budget, expected_bytes: usize) -> Self {
-        let spills = Spills { slots: Vec::new(), free: Vec::new(), bytes: 0, lease: budget.lease(0) };
+        let spills = Spills { slots: Vec::new(), free: Vec::new(), bytes: 0, lease: HeapLease::new(budget) };
         Self { arena: Arena::new(budget, expected_bytes), spills }
+    }
+
+    /// No rows, in the memory that these will leave behind.
+    pub(super) fn successor(&self, budget: &Budget) -> Self {
+        let mut rows = Self::new(budget, self.arena.bytes() / 2);
+        rows.arena.spare.clone_from(&self.arena.spare);
+        rows.spills.lease = self.spills.lease.successor();
+        rows
     }
 
     #[inline]
