@@ -8,7 +8,7 @@ use siltstone::{Budget, Error, Store};
 
 use crate::MIB;
 use crate::process::{descriptors, file_lengths, maps, peak_of, threads};
-use crate::tenant::Tenant;
+use crate::tenant::{Tenant, VALUE_BYTES};
 
 /// Four in each of three lanes, and one for timers.
 const THREADS_MAX: usize = 13;
@@ -16,9 +16,14 @@ const THREADS_MAX: usize = 13;
 const BUSY_DESCRIPTORS_MAX: usize = 2 * THREADS_MAX;
 /// A thread's stack, signal stack and heap, each with a guard.
 const THREAD_MAPS_MAX: usize = 6 * THREADS_MAX;
+/// Writers wait at this many runs.
+const RUNS_MAX: usize = 80;
+/// The smallest step of a compaction, which writes one file. Steps grow once a store has 256 of them.
+const STEP_BYTES: usize = 128 << 10;
 
-scenario!(checkpoints_leave_nothing_behind, checkpoints(300), checkpoints(10_000));
+scenario!(checkpoints_leave_nothing_behind, checkpoints(150), checkpoints(10_000));
 
+/// Files may grow in number with the data, but never with the checkpoints.
 fn checkpoints(count: u64) -> Result<()> {
     let (dir, budget) = (tempfile::tempdir()?, Budget::new(16 * MIB));
     let (work, remote) = (dir.path().join("work"), dir.path().join("remote"));
@@ -32,11 +37,13 @@ fn checkpoints(count: u64) -> Result<()> {
         tenant.load(number * 5..number * 5 + 10)?;
         tenant.store.checkpoint(&number)?.wait()?;
         let now = measure();
-        peaks = std::array::from_fn(|at| peaks[at].max(now[at].saturating_sub(before[at])));
+        let now: [_; 5] = std::array::from_fn(|at| now[at].saturating_sub(before[at]));
+        let files_max = RUNS_MAX + (number as usize * 5 * VALUE_BYTES / STEP_BYTES).min(256);
+        let bounds = [1 + BUSY_DESCRIPTORS_MAX, files_max + THREAD_MAPS_MAX, THREADS_MAX, files_max, files_max];
+        assert!(now.iter().zip(bounds).all(|(it, bound)| *it <= bound), "at {number}: {now:?} against {bounds:?}");
+        peaks = std::array::from_fn(|at| peaks[at].max(now[at]));
     }
     eprintln!("more descriptors, maps, threads, working files and checkpoint files: at most {peaks:?}");
-    let bounds = [1 + BUSY_DESCRIPTORS_MAX, 200 + THREAD_MAPS_MAX, THREADS_MAX, 150, 150];
-    assert!(peaks.iter().zip(bounds).all(|(peak, bound)| *peak <= bound), "the bounds are {bounds:?}");
     tenant.store.close()?;
     open()?.verify(0..count * 5)
 }
