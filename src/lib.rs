@@ -27,9 +27,9 @@ pub use fs::{Clock, ManualClock, SystemClock};
 pub use object_store;
 pub use state::{
     Aggregate, AggregatingHandle, AggregatingState, Backend, BroadcastHandle, BroadcastState, Builder, Descriptor,
-    Handle, Key, Keyed, ListHandle, ListState, MapHandle, MapState, OperatorHandle, OperatorListHandle,
-    OperatorListState, ReducingHandle, ReducingState, Store, Timer, TimerHandle, TimerState, Ttl, ValueHandle,
-    ValueState, key_group, kinds, views,
+    Handle, Key, Keyed, ListHandle, ListState, MapHandle, MapState, OperatorDescriptor, OperatorHandle,
+    OperatorListHandle, OperatorListState, ReducingHandle, ReducingState, Store, Timer, TimerHandle, TimerState, Ttl,
+    ValueHandle, ValueState, key_group, kinds, views,
 };
 
 /// What the targets in `fuzz/` need beyond the public interface.

@@ -24,7 +24,9 @@ pub use descriptor::{Descriptor, Handle, Key};
 pub use keyed::{Keyed, key_group};
 pub use list::{ListHandle, ListState};
 pub use map::{MapHandle, MapState};
-pub use operator::{BroadcastHandle, BroadcastState, OperatorHandle, OperatorListHandle, OperatorListState};
+pub use operator::{
+    BroadcastHandle, BroadcastState, OperatorDescriptor, OperatorHandle, OperatorListHandle, OperatorListState,
+};
 pub use store::Store;
 pub use timers::{Timer, TimerHandle, TimerState};
 pub use ttl::Ttl;
@@ -48,6 +50,7 @@ pub mod kinds {
     pub use super::descriptor::{Kind, Mergeable};
     pub use super::list::ListKind;
     pub use super::map::MapKind;
+    pub use super::operator::{BroadcastKind, OperatorListKind};
     pub use super::timers::TimerKind;
     pub use super::value::ValueKind;
 }
