@@ -20,6 +20,8 @@ pub(super) struct Survey<'a> {
     version: &'a Version,
     /// Oldest first, so that removing one entry rarely leaves a tombstone for an older one.
     findings: Vec<Finding>,
+    /// By run and slice.
+    dead_shares: Vec<Vec<f64>>,
     dead_share: f64,
 }
 
@@ -73,6 +75,7 @@ impl<'a> Survey<'a> {
             .collect();
 
         let (mut findings, mut total_bytes, mut dead_bytes) = (Vec::new(), 0.0, 0.0);
+        let mut dead_shares = vec![Vec::new(); version.runs.len()];
         for (run_at, run) in version.runs.iter().enumerate().rev() {
             for (slice_at, slice) in run.slices.iter().enumerate() {
                 let table = slice.table();
@@ -88,6 +91,7 @@ impl<'a> Survey<'a> {
                     lifeless &= expired >= entries;
                 }
                 let dead_share = 1.0 - live_bytes / table.data_bytes() as f64;
+                dead_shares[run_at].push(dead_share);
                 total_bytes += slice.bytes as f64;
                 dead_bytes += slice.bytes as f64 * dead_share;
                 let foreign =
@@ -107,7 +111,7 @@ impl<'a> Survey<'a> {
             }
         }
         findings.iter_mut().filter(|it| it.lifeless).for_each(|it| it.lifeless = !hides_older(version, catalog, it));
-        Self { version, findings, dead_share: dead_bytes / total_bytes.max(1.0) }
+        Self { version, findings, dead_shares, dead_share: dead_bytes / total_bytes.max(1.0) }
     }
 
     pub(super) fn removal(&self) -> Option<Step> {
@@ -117,16 +121,31 @@ impl<'a> Survey<'a> {
 
     /// Rewrites part of one run. Without credit, only a step that writes next to nothing is offered.
     pub(super) fn rewrite(&self, has_credit: bool, step_bytes: u64) -> Option<Step> {
-        let worthwhile = |it: &Finding| it.dead_share >= DEAD_SHARE_MIN && self.dead_share >= DEAD_SHARE_MIN;
-        let finding =
-            self.findings.iter().find(|it| it.urgent || it.dead_share >= DEAD_SHARE_FREE || worthwhile(it))?;
-        if !has_credit && finding.dead_share < DEAD_SHARE_FREE {
-            return None;
-        }
+        let is_due = |finding: &Finding, dead_share: f64| {
+            finding.urgent || dead_share >= DEAD_SHARE_FREE || dead_share.min(self.dead_share) >= DEAD_SHARE_MIN
+        };
+        let candidates = self.findings.iter().filter(|it| is_due(it, it.dead_share));
+        let (finding, (span, dead_share)) =
+            candidates.map(|it| (it, self.step_for(it, step_bytes))).find(|(it, (_, share))| is_due(it, *share))?;
+        let run = self.version.runs[finding.run].id;
+        let step = Step::Merge { inputs: vec![run], output: run, span, payer: Payer::Cleanup };
+        (has_credit || dead_share >= DEAD_SHARE_FREE).then_some(step)
+    }
+
+    /// The span of the next step through a slice, and how much of it is dead.
+    ///
+    /// A step cannot end within a key. Where one key fills many files, the step rewrites them all, so they all count:
+    /// otherwise a list whose front expires would be rewritten whole for each of its files.
+    fn step_for(&self, finding: &Finding, step_bytes: u64) -> (Span, f64) {
         let runs = &self.version.runs[finding.run..=finding.run];
         let bytes = step_bytes as f64 / (1.0 - finding.dead_share).max(0.1);
         let span = span_holding(runs, runs[0].slices[finding.slice].span, bytes as u64);
-        Some(Step::Merge { inputs: vec![runs[0].id], output: runs[0].id, span, payer: Payer::Cleanup })
+        let (mut read_bytes, mut dead_bytes) = (0.0, 0.0);
+        for (slice, dead_share) in runs[0].slices.iter().zip(&self.dead_shares[finding.run]) {
+            let part_bytes = slice.bytes_in(span) as f64;
+            (read_bytes, dead_bytes) = (read_bytes + part_bytes, dead_bytes + part_bytes * dead_share);
+        }
+        (span, if read_bytes > 2.0 * bytes { dead_bytes / read_bytes } else { finding.dead_share })
     }
 }
 

@@ -73,7 +73,8 @@ impl Slice {
         self.bytes as f64 / self.table().data_bytes() as f64
     }
 
-    fn bytes_in(&self, span: Span) -> u64 {
+    /// An estimate of its bytes in `span`.
+    pub(in crate::engine) fn bytes_in(&self, span: Span) -> u64 {
         match self.span.intersect(span) {
             None => 0,
             Some(part) if part == self.span => self.bytes,
