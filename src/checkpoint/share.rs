@@ -1,5 +1,6 @@
 //! Shares out operator state when a job is restored.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::commit::{Part, Subtask};
@@ -11,10 +12,12 @@ pub(super) fn share_out(parts: &[Part], subtask: &Subtask) -> Result<Vec<Arc<Ope
     let own = parts.iter().position(|part| part.subtask == *subtask);
     // Each state's name, in order of first appearance, with the parts that have it.
     let mut states: Vec<Vec<(usize, &Arc<OperatorState>)>> = Vec::new();
+    let mut places = HashMap::new();
     for (at, state) in
         parts.iter().enumerate().flat_map(|(at, part)| part.contents.operator_states.iter().map(move |it| (at, it)))
     {
-        match states.iter_mut().find(|copies| copies[0].1.name == state.name) {
+        let place = *places.entry(&state.name).or_insert(states.len());
+        match states.get_mut(place) {
             Some(copies) if copies[0].1.schema != state.schema => {
                 return Err(Error::Incompatible(format!(
                     "the subtasks store state {:?} with different types",

@@ -175,8 +175,8 @@ impl Catalog {
         Ok(id)
     }
 
-    pub(super) fn remove(&mut self, name: &str) -> bool {
-        self.ids.remove(name).map(|id| self.states[id.0 as usize] = None).is_some()
+    pub(super) fn remove(&mut self, name: &str) -> Option<StateIndex> {
+        self.ids.remove(name).inspect(|id| self.states[id.0 as usize] = None)
     }
 
     /// Adds a nameless twin of a state with the schema of `spec`, and returns both.

@@ -34,6 +34,7 @@ impl Engine {
             Ok::<_, Error>(())
         });
         self.change_catalog(|catalog, _| catalog.end_migration(new.index, copied.is_ok()));
+        self.writer().timers.remove(old.index);
         copied.and_then(|()| self.register(spec))
     }
 }

@@ -132,7 +132,8 @@ impl Engine {
 
     /// Drops a state with all its rows, and returns whether it existed. Its name can then be used for a new one.
     pub fn drop_state(&mut self, name: &str) -> bool {
-        self.change_catalog(|catalog, _| catalog.remove(name))
+        let dropped = self.change_catalog(|catalog, _| catalog.remove(name));
+        dropped.inspect(|state| self.slot.writer.lock().timers.remove(*state)).is_some()
     }
 
     fn change_catalog<R>(&mut self, change: impl FnOnce(&mut Catalog, i64) -> R) -> R {
@@ -144,7 +145,6 @@ impl Engine {
         status.catalog = Arc::default();
         let result = change(Arc::make_mut(&mut writer.catalog), now_ms);
         status.catalog = writer.catalog.clone();
-        writer.timers.retain(|(state, _)| status.catalog.get(*state).is_some());
         result
     }
 

@@ -3,13 +3,16 @@
 //! A timer is the map key *time, key, namespace, key length*, in the row with the empty key. Firing one leaves a
 //! single "removed below" marker however many have fired, so the cost of the next does not grow. That marker hides
 //! only older layers, so a timer that is set behind it still fires.
+//!
+//! The fronts are only a cache: a queue can be dropped between any two calls, and is then read again.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use smallvec::SmallVec;
 
-use super::catalog::StateId;
+use super::background::Shared;
+use super::catalog::{StateId, StateIndex};
 use super::key::{KEY_BYTES_MAX, RowKey, check_len};
 use super::memory::Change;
 use super::writer::Writer;
@@ -20,6 +23,10 @@ use crate::sst::{Entry, KeyGroup, RowKind};
 const FRAMING_BYTES: usize = 10;
 /// Reading a front from files costs a seek in each run, which this many timers share.
 const FRONT_TIMERS_MAX: usize = 128;
+/// What a queue needs for each key group, however short its fronts are.
+const FRONT_BYTES_MIN: usize = 2 * size_of::<Front>() + size_of::<Timer>();
+/// This many queues are kept whatever the budget. Each further stretch of this many has shorter fronts.
+const QUEUES_MIN: usize = 4;
 
 /// The longest key and namespace of a timer together: 65,525 bytes.
 pub const TIMER_KEY_BYTES_MAX: usize = KEY_BYTES_MAX - FRAMING_BYTES;
@@ -90,7 +97,8 @@ impl Front {
     }
 }
 
-pub(super) struct TimerQueue {
+struct TimerQueue {
+    state: StateIndex,
     first_group: u16,
     fronts: Vec<Front>,
     /// A tournament over the fronts: node `n` holds the least of `2n` and `2n + 1`, and the leaves come last. An
@@ -101,17 +109,19 @@ pub(super) struct TimerQueue {
 }
 
 impl TimerQueue {
-    #[cold]
-    fn new(writer: &Writer) -> Self {
-        let (groups, budget) = (writer.shared.groups, writer.shared.budget());
+    /// Fronts shrink with the square of the queue's `place`, so all queues' fronts together stay under 3% of the budget.
+    fn new(shared: &Shared, state: StateIndex, place: usize) -> Self {
+        let (groups, budget) = (shared.groups, shared.budget());
         let count = groups.iter().count();
-        let front_bytes_max = (budget.limit_bytes() / 256 / count).min(FRONT_TIMERS_MAX * size_of::<Timer>());
+        let share_bytes = budget.limit_bytes() / 256 / (1 + place / QUEUES_MIN).saturating_pow(2);
+        let front_bytes_max = (share_bytes / count).min(FRONT_TIMERS_MAX * size_of::<Timer>());
         let mut queue = Self {
+            state,
             first_group: groups.first().0,
             fronts: groups.iter().map(Front::new).collect(),
             winners: vec![i128::MAX; 2 * count],
             front_bytes_max,
-            _lease: budget.lease(count * (front_bytes_max + 2 * size_of::<Front>() + size_of::<Timer>())),
+            _lease: budget.lease(count * (front_bytes_max + FRONT_BYTES_MIN)),
         };
         (0..count).for_each(|at| queue.rank(at));
         queue
@@ -172,16 +182,58 @@ impl TimerQueue {
     }
 }
 
+/// The queues that are in memory: as many as fit in a quarter of the budget.
+#[derive(Default)]
+pub(super) struct TimerQueues {
+    queues: Vec<TimerQueue>,
+    /// By state id, where its queue was last put. Another may be there by now.
+    places: Vec<usize>,
+    evictions: u64,
+}
+
+impl TimerQueues {
+    #[inline(always)]
+    fn place_of(&mut self, shared: &Shared, state: StateIndex) -> usize {
+        match self.places.get(state.0 as usize) {
+            Some(place) if self.queues.get(*place).is_some_and(|queue| queue.state == state) => *place,
+            _ => self.add(shared, state),
+        }
+    }
+
+    #[cold]
+    fn add(&mut self, shared: &Shared, state: StateIndex) -> usize {
+        let fitting = shared.budget().limit_bytes() / 4 / (shared.groups.iter().count() * FRONT_BYTES_MIN);
+        let mut place = self.queues.len();
+        if place < fitting.max(QUEUES_MIN) {
+            self.queues.push(TimerQueue::new(shared, state, place));
+        } else {
+            // Scattered, since a host that polls its states in turn would always miss if the oldest went.
+            self.evictions += 1;
+            place = (self.evictions.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % place;
+            self.queues[place] = TimerQueue::new(shared, state, place);
+        }
+        self.places.resize(self.places.len().max(state.0 as usize + 1), 0);
+        self.places[state.0 as usize] = place;
+        place
+    }
+
+    /// Frees the queue of a state that has been dropped.
+    pub(super) fn remove(&mut self, state: StateIndex) {
+        let Some(place) = self.queues.iter().position(|queue| queue.state == state) else { return };
+        self.queues.swap_remove(place);
+        if let Some(moved) = self.queues.get(place) {
+            self.places[moved.state.0 as usize] = place;
+        }
+    }
+}
+
 /// These calls treat a map state without a TTL as a set of timers. Use no map calls on it.
 impl Writer {
     /// Checks the state, and returns where its queue is.
     #[inline(always)]
     fn timer_queue(&mut self, state: StateId) -> Result<usize> {
         self.own_state(state, Some(RowKind::Map))?;
-        Ok(self.timers.iter().position(|(other, _)| *other == state.index).unwrap_or_else(|| {
-            self.timers.push((state.index, TimerQueue::new(self)));
-            self.timers.len() - 1
-        }))
+        Ok(self.timers.place_of(&self.shared, state.index))
     }
 
     /// Sets or cancels a timer.
@@ -190,7 +242,7 @@ impl Writer {
         let queue = self.timer_queue(state)?;
         self.reserve(state, key)?;
         encode(key, time_ms, &mut self.scratch)?;
-        let (queue, map_key) = (&mut self.timers[queue].1, &self.scratch[..]);
+        let (queue, map_key) = (&mut self.timers.queues[queue], &self.scratch[..]);
         let at = usize::from(key.group - queue.first_group);
         let change = Change::Put(Entry { key: Some(map_key), value: set.then_some(&[]), stamp_ms: None });
         // The fronts are all the cache that timers need.
@@ -222,8 +274,8 @@ impl Writer {
     fn first_front(&mut self, state: StateId) -> Result<(usize, usize)> {
         let queue = self.timer_queue(state)?;
         loop {
-            let at = self.timers[queue].1.winner();
-            let front = &self.timers[queue].1.fronts[at];
+            let at = self.timers.queues[queue].winner();
+            let front = &self.timers.queues[queue].fronts[at];
             if !front.timers.is_empty() || front.complete {
                 return Ok((queue, at));
             }
@@ -235,7 +287,7 @@ impl Writer {
     #[inline(always)]
     pub fn first_timer(&mut self, state: StateId) -> Result<Option<TimerRef<'_>>> {
         let (queue, at) = self.first_front(state)?;
-        let Front { row, timers, .. } = &self.timers[queue].1.fronts[at];
+        let Front { row, timers, .. } = &self.timers.queues[queue].fronts[at];
         Ok(timers.front().and_then(|timer| {
             let (key, namespace) = split_name(&timer.map_key[8..])?;
             Some(TimerRef { time_ms: timer.time_ms, group: row.group(), key, namespace })
@@ -248,7 +300,7 @@ impl Writer {
         let (queue, at) = self.first_front(state)?;
         self.shared.check_sound()?;
         self.make_room()?;
-        let queue = &mut self.timers[queue].1;
+        let queue = &mut self.timers.queues[queue];
         let Front { row, timers, .. } = &queue.fronts[at];
         let Some(first) = timers.front() else { return Ok(()) };
         first.map_key[..].clone_into(&mut self.scratch);
@@ -260,7 +312,7 @@ impl Writer {
 
     #[inline(never)]
     fn read_front(&mut self, state: StateId, queue: usize, at: usize) -> Result<()> {
-        let TimerQueue { fronts, front_bytes_max: bytes_max, .. } = &mut self.timers[queue].1;
+        let TimerQueue { fronts, front_bytes_max: bytes_max, .. } = &mut self.timers.queues[queue];
         let (row, bytes_max) = (fronts[at].row, *bytes_max);
         let mut front = std::mem::replace(&mut fronts[at], Front::new(row.group()));
         let stopped = self.map_scan(state, &row, &[], |map_key, _| {
@@ -276,7 +328,7 @@ impl Writer {
             let name = self.state_name(state).unwrap_or_default();
             return Err(Error::Incompatible(format!("state {name:?} holds map entries that are not timers")));
         }
-        let queue = &mut self.timers[queue].1;
+        let queue = &mut self.timers.queues[queue];
         queue.fronts[at] = Front { complete: stopped.is_none(), ..front };
         queue.rank(at);
         Ok(())

@@ -11,14 +11,14 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use super::background::Shared;
-use super::catalog::{Catalog, StateIndex};
+use super::catalog::Catalog;
 use super::compaction::{Demand, RUNS_MAX};
 use super::files::Version;
 use super::memory::{Cache, Memtable, Pending};
 use super::snapshot::Snapshot;
 use super::sources::Sources;
 use super::stats::Totals;
-use super::timers::TimerQueue;
+use super::timers::TimerQueues;
 use crate::budget::{Member, Promise, Reclaimed};
 use crate::error::{Error, Result};
 use crate::fs::monotonic_now;
@@ -38,7 +38,7 @@ pub struct Writer {
     pub(super) cache: Cache,
     pub(super) pending: Pending,
     pub(super) sources: Sources,
-    pub(super) timers: Vec<(StateIndex, TimerQueue)>,
+    pub(super) timers: TimerQueues,
     /// Holds a row on its way into the cache, or a timer's map key.
     pub(super) scratch: Vec<u8>,
     pub(super) memtable_bytes_max: usize,
@@ -99,7 +99,7 @@ impl Slot {
                 version: shared.published.load(),
             },
             pending: Pending::default(),
-            timers: Vec::new(),
+            timers: TimerQueues::default(),
             scratch: Vec::new(),
             memtable_bytes_max: shared.dir.tuning.memtable_bytes_max.min(budget.limit_bytes() / 8),
             checked_bytes: 0,
