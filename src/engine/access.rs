@@ -353,19 +353,31 @@ impl Writer {
                 scan.merge(&mut layers, from, &mut visit)?
             }
         };
-        if scan.dead >= DEAD_PREFIX_MAX && from.is_empty() {
-            self.hide_below(state.index, key, scan.first_live.or(end).map(Vec::from));
+        if scan.dead >= DEAD_PREFIX_MAX {
+            let dead_until = scan.first_live.or(end).map(Vec::from);
+            self.hide_dead_front(state, key, from.is_empty(), dead_until.as_deref())?;
         }
         Ok(result)
     }
 
-    /// Marks the front of a map as dead, or all of it. No answer changes.
+    /// Marks the front of a map as dead, after a scan that found nothing live before `end`. No answer changes.
     #[cold]
-    fn hide_below(&mut self, state: StateIndex, key: &RowKey<'_>, first_live: Option<Vec<u8>>) {
-        if self.has_room() {
-            let change = first_live.as_deref().map_or(Change::Clear, Change::RemoveBelow);
-            self.cache.write(&mut self.sources.active, state, key, change);
+    fn hide_dead_front(
+        &mut self,
+        state: StateId,
+        key: &RowKey<'_>,
+        from_start: bool,
+        end: Option<&[u8]>,
+    ) -> Result<()> {
+        if !self.has_room() {
+            return Ok(());
         }
+        if !from_start {
+            // Only a scan from the start can tell what lies before. It leaves the marker itself.
+            return self.map_range(state, key, &[], end, |_, _| ControlFlow::Break(())).map(drop);
+        }
+        self.cache.write(&mut self.sources.active, state.index, key, end.map_or(Change::Clear, Change::RemoveBelow));
+        Ok(())
     }
 
     /// Whether an item of `state` with this stamp has expired by now. It is for states that do not hide such items.

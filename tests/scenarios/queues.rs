@@ -3,6 +3,8 @@
 //! A pop can step only over what is stored, and seeks once in each run. So its work is measured as the bytes stored,
 //! the runs, and the bytes written for it.
 
+use std::ops::Bound;
+
 use anyhow::{Result, ensure};
 use siltstone::{Budget, MapHandle, MapState, Store, TimerHandle, TimerState};
 
@@ -120,6 +122,35 @@ fn a_map_drained_entry_by_entry() -> Result<()> {
 #[test]
 fn a_map_drained_by_markers() -> Result<()> {
     drain(Queue::MapWithRemoveBelow, 40_000)
+}
+
+/// A flush writes the tombstones that no marker covers, and those are what the next pop would step over.
+#[test]
+fn a_backlog_leaves_no_trail_of_tombstones_wherever_its_scans_start() -> Result<()> {
+    const MAP: MapState<u32, u32> = MapState::new("map");
+    for from in [None, Some(0), Some(100)] {
+        let machine = Machine::new(Budget::simulated(64 * MIB))?;
+        let mut store = machine.open::<u32>()?;
+        let map = store.register(MAP)?;
+        store.key(&0).state(map).put_all((100..5000).map(|at| (at, at)))?;
+        store.key(&1).state(map).put_all((0..5000).map(|at| (at, at)))?;
+        let mut store = machine.restore(store)?;
+        let map = store.register(MAP)?;
+        let range = (from.map_or(Bound::Unbounded, Bound::Included), Bound::Unbounded);
+        for at in 100..4000 {
+            ensure!(store.key(&0).state(map).range::<u32>(range)?.next().transpose()? == Some((at, at)));
+            store.key(&0).state(map).remove(&at)?;
+        }
+        store.settle()?;
+        ensure!(store.stats().totals.flushed_bytes < 1000, "from {from:?}: {:?}", store.stats());
+
+        // Live entries before the start of a scan stay.
+        let mut key = store.key(&1);
+        (20..150).try_for_each(|at| key.state(map).remove(&at))?;
+        ensure!(key.state(map).range(100..)?.next().transpose()? == Some((150, 150)));
+        ensure!(key.state(map).iter().map(|entry| entry.unwrap().0).eq((0..20).chain(150..5000)));
+    }
+    Ok(())
 }
 
 #[test]
