@@ -91,12 +91,12 @@ impl Machine {
         write: impl Fn(&mut Store<K>, u32) -> Result<()>,
         check: impl Fn(&mut Store<K>, u32) -> Result<()>,
     ) -> Result<()> {
-        route.iter().zip(0..).try_for_each(|(parallelism, round)| {
+        route.iter().zip(0_u32..).try_for_each(|(parallelism, round)| {
             self.run(*parallelism, |store| {
                 check(store, round).context("as restored")?;
                 write(store, round)?;
                 check(store, round + 1).context("as written")?;
-                if round % 2 == 0 { store.settle() } else { store.compact() }?;
+                if round.is_multiple_of(2) { store.settle() } else { store.compact() }?;
                 check(store, round + 1).context("in files")
             })
             .with_context(|| format!("in round {round}"))

@@ -1,6 +1,6 @@
 //! Workloads that have hurt the users of other stores, and data of hostile shapes.
 //!
-//! Full sizes are ignored by default: `cargo test --release --test scenarios -- --ignored --nocapture`.
+//! Full sizes are ignored by default: `cargo test --release --test scenarios -- --ignored --test-threads=1`.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod job;

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use siltstone::{Budget, ListState, MapState, OperatorListState, Store, TimerState, ValueState};
 
-use crate::job::{Machine, owns};
+use crate::job::{Machine, own_keys, owns};
 use crate::{HOUR, MIB};
 
 /// State n has a row for key n.
@@ -60,6 +60,37 @@ fn two_thousand_states() -> Result<()> {
 #[ignore = "full size"]
 fn ten_thousand_states() -> Result<()> {
     states_of_every_kind(10_000, &[1, 3, 2])
+}
+
+/// Nearly every row has a section of its own, which is the most metadata that files can have.
+fn states_in_every_key_group(states: u32, budget_bytes: usize) -> Result<()> {
+    let machine = Machine::new(Budget::simulated(budget_bytes))?;
+    let each = |store: &mut Store<u32>, rounds: u32, write: bool| {
+        let keys = own_keys(store, 100);
+        for number in 0..states {
+            let state = store.register(ValueState::<u32>::new("").named(number.to_string()).ttl(HOUR))?;
+            for key in &keys {
+                match write {
+                    true => store.key(key).state(state).set(&(number + key + rounds + 1))?,
+                    false => ensure!(store.key(key).state(state).get()? == (rounds > 0).then(|| number + key + rounds)),
+                }
+            }
+            machine.assert_within_budget();
+        }
+        Ok(())
+    };
+    machine.journey(&[1, 2], |store, round| each(store, round, true), |store, rounds| each(store, rounds, false))
+}
+
+#[test]
+fn three_hundred_states_in_every_key_group() -> Result<()> {
+    states_in_every_key_group(300, 8 * MIB)
+}
+
+#[test]
+#[ignore = "full size"]
+fn ten_thousand_states_in_every_key_group() -> Result<()> {
+    states_in_every_key_group(10_000, 256 * MIB)
 }
 
 #[test]

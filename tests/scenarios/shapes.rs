@@ -76,11 +76,11 @@ fn keys_with_one_hash() -> Result<()> {
     assert_eq!(groups.len(), 1, "the keys do not collide in the store's hash");
 
     // Each round writes a third of the keys, clears a third and leaves a third alone.
-    let write = |store: &mut Store<[u8; 32]>, round| {
+    let write = |store: &mut Store<[u8; 32]>, round: u32| {
         let (value, list, map) = (store.register(VALUE)?, store.register(LIST)?, store.register(MAP)?);
         for number in 0..if owns(store, &colliding(0)) { KEYS } else { 0 } {
             let mut key = store.key(&colliding(number));
-            if (number + round) % 3 == 0 {
+            if (number + round).is_multiple_of(3) {
                 key.state(value).set(&(number + round))?;
                 key.state(list).add(&(number + round))?;
                 key.state(map).put(&0, &(number + round))?;
@@ -96,7 +96,8 @@ fn keys_with_one_hash() -> Result<()> {
         let (value, list, map) = (store.register(VALUE)?, store.register(LIST)?, store.register(MAP)?);
         let mut live = BTreeSet::new();
         for number in 0..if owns(store, &colliding(0)) { KEYS } else { 0 } {
-            let expected = (rounds.saturating_sub(2)..rounds).map(|round| number + round).find(|it| it % 3 == 0);
+            let expected =
+                (rounds.saturating_sub(2)..rounds).map(|round| number + round).find(|it| it.is_multiple_of(3));
             let mut key = store.key(&colliding(number));
             ensure!(key.state(value).get()? == expected);
             ensure!(key.state(list).to_vec()? == Vec::from_iter(expected));
