@@ -33,6 +33,8 @@ struct Shared {
     peak_bytes: AtomicUsize,
     /// The part of it that is files in memory, which cannot be reclaimed.
     file_bytes: AtomicUsize,
+    /// Further parts of it, by [`Pinned`].
+    pinned_bytes: [AtomicUsize; 2],
     slack: heap::Slack,
     maps: Maps,
     members: Mutex<Vec<Weak<dyn Member>>>,
@@ -46,7 +48,7 @@ pub(crate) trait Member: Send + Sync {
     /// Gives some back, unless its writer is in the middle of a call.
     fn try_reclaim(&self) -> Reclaimed;
 
-    /// Waits until it has merged the files that it can.
+    /// Waits until it has merged the files that it can, or mappings are free again.
     fn shed_files(&self);
 }
 
@@ -55,6 +57,13 @@ pub(crate) trait Member: Send + Sync {
 pub(crate) struct Holding {
     pub(crate) idle: bool,
     pub(crate) bytes: usize,
+}
+
+/// Memory that no store gives back on request. Each kind has a limit that holds for the whole budget.
+#[derive(Clone, Copy)]
+pub(crate) enum Pinned {
+    FileMetadata,
+    TimerQueues,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,9 +97,19 @@ impl Budget {
 
     fn with_workers(limit_bytes: usize, workers: Workers) -> Self {
         let limit_bytes = limit_bytes.max(Self::BYTES_MIN);
-        let (used_bytes, peak_bytes, file_bytes, slack, members) = Default::default();
+        let (used_bytes, peak_bytes, file_bytes, pinned_bytes, slack, members) = Default::default();
         let maps = Maps::new(Self::DEFAULT_MAPS);
-        Self(Arc::new(Shared { limit_bytes, used_bytes, peak_bytes, file_bytes, slack, maps, members, workers }))
+        Self(Arc::new(Shared {
+            limit_bytes,
+            used_bytes,
+            peak_bytes,
+            file_bytes,
+            pinned_bytes,
+            slack,
+            maps,
+            members,
+            workers,
+        }))
     }
 
     /// Caps the memory mappings of its stores at `maps`, which is at least 256, plus one for each 2 MiB of the budget.
@@ -174,6 +193,15 @@ impl Budget {
         let mut lease = Lease { budget: self.clone(), bytes: 0, pages: 0 };
         lease.resize(bytes);
         lease
+    }
+
+    pub(crate) fn pin(&self, kind: Pinned, bytes: usize) -> PinnedLease {
+        self.0.pinned_bytes[kind as usize].fetch_add(bytes, Ordering::Relaxed);
+        PinnedLease(self.lease(bytes), kind)
+    }
+
+    pub(crate) fn pinned_bytes(&self, kind: Pinned) -> usize {
+        self.0.pinned_bytes[kind as usize].load(Ordering::Relaxed)
     }
 
     /// An empty file system whose files count against this budget.
@@ -280,5 +308,14 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         self.resize_pages(0, 0);
+    }
+}
+
+/// A lease of a fixed size that also counts as [`Pinned`].
+pub(crate) struct PinnedLease(Lease, Pinned);
+
+impl Drop for PinnedLease {
+    fn drop(&mut self) {
+        self.0.budget.0.pinned_bytes[self.1 as usize].fetch_sub(self.0.bytes, Ordering::Relaxed);
     }
 }

@@ -329,10 +329,14 @@ impl Shared {
 
     /// Waits while there are too many runs and compaction is working on that.
     pub(super) fn wait_for_compaction(self: &Arc<Self>) -> Result<()> {
-        self.change(|status| status.compaction_job.poked = true);
-        let has_room = |status: &mut Status| status.version.runs.len() < RUNS_MAX || !status.compaction_job.running;
-        self.status.wait(self.budget(), |status| has_room(status).then_some(()));
+        self.compact_while(|status| status.version.runs.len() >= RUNS_MAX);
         self.check_sound()
+    }
+
+    /// Waits for as long as compaction is `needed` and has work.
+    pub(super) fn compact_while(self: &Arc<Self>, needed: impl Fn(&Status) -> bool) {
+        self.change(|status| status.compaction_job.poked = true);
+        self.status.wait(self.budget(), |status| (!needed(status) || !status.compaction_job.running).then_some(()));
     }
 
     /// Waits until compaction has met `demand` and has nothing left to do.

@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 use super::background::Shared;
 use super::catalog::Catalog;
-use super::compaction::Demand;
 use super::writer::Writer;
 use crate::budget::{Holding, Member, Reclaimed};
 use crate::sync::Mutex;
@@ -70,7 +69,6 @@ impl Member for Slot {
     }
 
     fn shed_files(&self) {
-        // A failure is for its own writer to hear of.
-        let _ = self.shared.compact(Demand::Paced);
+        self.shared.compact_while(|_| self.shared.budget().maps().is_used_up());
     }
 }

@@ -16,7 +16,7 @@ use super::catalog::{StateId, StateIndex};
 use super::key::{KEY_BYTES_MAX, RowKey, check_len};
 use super::memory::Change;
 use super::writer::Writer;
-use crate::budget::Lease;
+use crate::budget::{Pinned, PinnedLease};
 use crate::error::{Error, Result};
 use crate::sst::{Entry, KeyGroup, RowKind};
 
@@ -105,7 +105,7 @@ struct TimerQueue {
     /// empty front ranks first if it has yet to be read, and last if it is complete.
     winners: Vec<i128>,
     front_bytes_max: usize,
-    _lease: Lease,
+    _lease: PinnedLease,
 }
 
 impl TimerQueue {
@@ -121,7 +121,7 @@ impl TimerQueue {
             fronts: groups.iter().map(Front::new).collect(),
             winners: vec![i128::MAX; 2 * count],
             front_bytes_max,
-            _lease: budget.lease(count * (front_bytes_max + FRONT_BYTES_MIN)),
+            _lease: budget.pin(Pinned::TimerQueues, count * (front_bytes_max + FRONT_BYTES_MIN)),
         };
         (0..count).for_each(|at| queue.rank(at));
         queue
@@ -182,7 +182,7 @@ impl TimerQueue {
     }
 }
 
-/// The queues that are in memory: as many as fit in a quarter of the budget.
+/// The queues that are in memory: as many as fit, with those of other stores, in a quarter of the budget.
 #[derive(Default)]
 pub(super) struct TimerQueues {
     queues: Vec<TimerQueue>,
@@ -202,9 +202,8 @@ impl TimerQueues {
 
     #[cold]
     fn add(&mut self, shared: &Shared, state: StateIndex) -> usize {
-        let fitting = shared.budget().limit_bytes() / 4 / (shared.groups.iter().count() * FRONT_BYTES_MIN);
-        let mut place = self.queues.len();
-        if place < fitting.max(QUEUES_MIN) {
+        let (budget, mut place) = (shared.budget(), self.queues.len());
+        if place < QUEUES_MIN || budget.pinned_bytes(Pinned::TimerQueues) < budget.limit_bytes() / 4 {
             self.queues.push(TimerQueue::new(shared, state, place));
         } else {
             // Scattered, since a host that polls its states in turn would always miss if the oldest went.

@@ -26,6 +26,8 @@ use crate::sync::MutexGuard;
 const FROZEN_MAX: usize = 16;
 /// An engine may always use this much, so that it never depends on another one to make progress.
 const GUARANTEED_BYTES: usize = 128 << 10;
+/// A memtable has been frozen since the last look.
+const UNCHECKED: usize = usize::MAX;
 
 /// Reads and writes the rows of an [`Engine`](super::Engine).
 pub struct Writer {
@@ -43,8 +45,10 @@ pub struct Writer {
     publications_seen: u64,
     /// While this is the count of publications, a call begins with nothing to do.
     publications_expected: u64,
-    /// The memory in use when there was last room.
+    /// The memory in use when a write last found room, or [`UNCHECKED`].
     checked_bytes: usize,
+    /// The same for a read. It waits for nothing, so it cannot vouch for a write.
+    read_checked_bytes: usize,
     /// The size of the cache when eviction last freed nothing, with flushes failing.
     squeezed_bytes: usize,
     activity: Arc<Activity>,
@@ -100,6 +104,7 @@ impl Writer {
             scratch: Vec::new(),
             memtable_bytes_max: shared.dir.memtable_bytes_max(),
             checked_bytes: 0,
+            read_checked_bytes: 0,
             squeezed_bytes: 0,
             activity,
         }
@@ -149,7 +154,7 @@ impl Writer {
             (!active.is_empty()).then(|| Arc::new(mem::replace(active, active.successor(self.shared.budget()))));
         self.sources.frozen.extend(memtable.clone());
         // The memory has moved, not gone, so the next write must look again.
-        self.checked_bytes = usize::MAX;
+        (self.checked_bytes, self.read_checked_bytes) = (UNCHECKED, UNCHECKED);
         if memtable.is_some() || snapshot.is_some() {
             self.shared.submit(memtable, snapshot);
         }
@@ -207,7 +212,7 @@ impl Writer {
     /// Comes before a read adds to the cache. A read neither waits nor fails for want of memory.
     #[inline]
     pub(super) fn has_room(&mut self) -> bool {
-        self.growing_bytes() == self.checked_bytes || self.find_room(false).unwrap_or(false)
+        self.growing_bytes() == self.read_checked_bytes || self.find_room(false).unwrap_or(false)
     }
 
     #[cold]
@@ -218,9 +223,9 @@ impl Writer {
         let _ = self.cache.tidy(flushed) && self.cache.tidy(flushed);
         if self.sources.active.bytes() >= self.memtable_bytes_max {
             self.freeze(None);
-            if wait && self.shared.dir.is_nearly_full() {
-                self.stall(|totals| &mut totals.stalled_for_compaction, Self::wait_for_space)?;
-            }
+        }
+        if wait && self.checked_bytes == UNCHECKED && self.shared.dir.is_nearly_full() {
+            self.stall(|totals| &mut totals.stalled_for_compaction, Self::wait_for_space)?;
         }
         loop {
             let own_bytes = self.report();
@@ -263,13 +268,24 @@ impl Writer {
                 return Ok(false);
             }
             // What is left is in the hands of background work: its buffers, and the metadata of unmerged runs.
-            self.stall(|totals| &mut totals.stalled_for_memory, Self::wait_for_space)?;
+            self.stall(|totals| &mut totals.stalled_for_memory, Self::wait_for_background)?;
         }
         if wait {
             self.make_room_for_files()?;
+            self.checked_bytes = self.growing_bytes();
         }
-        self.checked_bytes = self.growing_bytes();
+        self.read_checked_bytes = self.growing_bytes();
         Ok(true)
+    }
+
+    /// Fails if file metadata fills the budget even once this store has a single run.
+    fn wait_for_background(&mut self) -> Result<()> {
+        self.wait_for_space()?;
+        if self.shared.dir.check_metadata().is_err() && self.sources.version.runs.len() > 1 {
+            self.shared.compact(Demand::Full)?;
+            self.wait_for_space()?;
+        }
+        self.shared.dir.check_metadata()
     }
 
     /// Comes before the writer adds a run itself, which must be newer than all memtables.
@@ -290,7 +306,7 @@ impl Writer {
     fn wait_for_maps(&mut self) -> Result<()> {
         self.wait_for_space()?;
         let budget = self.shared.budget().clone();
-        for member in budget.members().iter().take_while(|_| budget.maps().is_crowded()) {
+        for member in budget.members().iter().take_while(|_| budget.maps().is_used_up()) {
             member.shed_files();
             self.refresh();
         }

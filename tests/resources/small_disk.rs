@@ -117,7 +117,11 @@ fn garbage_is_swept_while_there_is_still_room_for_that() -> Result<()> {
         let (dir, mut rng) = (tempfile::tempdir()?, fastrand::Rng::with_seed(1));
         let mut tenant = SmallDisk::new(dir.path(), 10 * MIB, tells_free_bytes).tenant()?;
         tenant.load(0..keys)?;
-        (0..2 * keys).map(|_| rng.u64(..keys)).try_for_each(|key| tenant.load(key..key + 1))?;
+        let mut rng_of_reads = rng.fork();
+        (0..2 * keys).map(|_| rng.u64(..keys)).try_for_each(|key| {
+            // The read comes to each new page first, and must not spare the write its look at the disk.
+            tenant.verify([rng_of_reads.u64(..keys)]).and_then(|()| Ok(tenant.load(key..key + 1)?))
+        })?;
         tenant.verify(0..keys)
     };
     assert!(

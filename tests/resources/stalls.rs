@@ -18,13 +18,26 @@ fn stalled(totals: Totals) -> Duration {
     totals.stalled_for_flush + totals.stalled_for_compaction + totals.stalled_for_memory + totals.stalled_for_maps
 }
 
-scenario!(idle_states_block_nobody, idle_states(4 * MIB, 8 * MIB), idle_states(32 * MIB, 256 * MIB));
+scenario!(
+    idle_states_block_nobody,
+    idle_states(Budget::new, 4 * MIB, 8 * MIB).map(drop),
+    idle_states(Budget::new, 32 * MIB, 256 * MIB).map(drop)
+);
+
+/// Without threads the busy store is certain to wait, since nothing else does its flushes.
+#[test]
+fn the_waits_among_idle_states_are_reported() -> Result<()> {
+    let lives = idle_states(Budget::simulated, 4 * MIB, 8 * MIB)?;
+    assert!(lives.iter().all(|totals| !totals.stalled_for_memory.is_zero()), "{lives:?}");
+    Ok(())
+}
 
 /// Ten stores of ten states fill the budget and go idle while another is written hard, before and after a kill.
-fn idle_states(budget_bytes: usize, busy_bytes: usize) -> Result<()> {
+fn idle_states(budget: fn(usize) -> Budget, budget_bytes: usize, busy_bytes: usize) -> Result<Vec<Totals>> {
+    let mut lives = Vec::new();
     let (mut fs, idle_keys, busy_keys) = (SimFs::default(), keys_for(budget_bytes / 100), keys_for(busy_bytes));
     for life in 0..2 {
-        let (budget, mut idle) = (Budget::new(budget_bytes), Vec::new());
+        let (budget, mut idle) = (budget(budget_bytes), Vec::new());
         for number in 0..10 {
             let mut store = builder(&fs, &number.to_string(), &budget).open()?;
             for name in ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"] {
@@ -46,11 +59,11 @@ fn idle_states(budget_bytes: usize, busy_bytes: usize) -> Result<()> {
         for store in idle.iter_mut().chain([&mut busy.store]) {
             store.checkpoint(&life)?.wait()?;
         }
-        eprintln!("{:?}", busy.store.stats().totals);
+        lives.push(busy.store.stats().totals);
         assert!(budget.peak_bytes() <= budget_bytes, "{} bytes", budget.peak_bytes());
         fs = fs.after_kill();
     }
-    Ok(())
+    Ok(lives)
 }
 
 /// On a simulated budget, background work runs only while somebody waits for it. So a write during which any was

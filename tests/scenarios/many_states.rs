@@ -94,6 +94,35 @@ fn ten_thousand_states_in_every_key_group() -> Result<()> {
 }
 
 #[test]
+fn metadata_that_cannot_fit_is_an_error_that_names_it() -> Result<()> {
+    let machine = Machine::new(Budget::simulated(MIB))?;
+    let mut store = machine.open::<u32>()?;
+    let mut fill = |number: u32| {
+        let state = store.register(ValueState::<u32>::new("").named(number.to_string()))?;
+        (0..200).try_for_each(|key| store.key(&key).state(state).set(&key))
+    };
+    let error = (0..1000).find_map(|number| fill(number).err()).expect("4 MB of metadata fitted in 1 MiB");
+    ensure!(error.to_string().contains("the metadata of open files takes"), error);
+    Ok(())
+}
+
+#[test]
+fn the_timer_queues_of_all_stores_share_one_allowance() -> Result<()> {
+    let (budget, mut stores) = (Budget::simulated(8 * MIB), Vec::new());
+    for _ in 0..8 {
+        let machine = Machine::new(budget.clone())?;
+        let mut store = machine.open::<u32>()?;
+        for number in 0..100 {
+            let timers = store.register(TimerState::<()>::event_time("").named(number.to_string()))?;
+            store.key(&0).state(timers).set(0)?;
+        }
+        stores.push((store, machine));
+    }
+    ensure!(budget.peak_bytes() <= budget.limit_bytes(), "{budget:?}");
+    Ok(())
+}
+
+#[test]
 fn more_sets_of_timers_than_the_budget_has_queues_for() -> Result<()> {
     let machine = Machine::new(Budget::simulated(2 * MIB))?;
     let mut store = machine.open::<u32>()?;

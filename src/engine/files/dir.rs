@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::clip::Clip;
 use super::version::Version;
-use crate::budget::{Budget, Lease, MapLease};
+use crate::budget::{Budget, MapLease, Pinned, PinnedLease};
 use crate::engine::config::{Config, Tuning};
 use crate::engine::residency::Residency;
 use crate::error::{Error, IoContext, Result};
@@ -122,6 +122,19 @@ impl WorkDir {
         Error::io("add files to", &self.path, self.budget.maps().refusal())
     }
 
+    /// Fails if the metadata of all open files leaves the budget no room for rows.
+    pub(in crate::engine) fn check_metadata(&self) -> Result<()> {
+        let (bytes, limit_bytes) = (self.budget.pinned_bytes(Pinned::FileMetadata), self.budget.limit_bytes());
+        if bytes <= limit_bytes / 4 * 3 {
+            return Ok(());
+        }
+        let reason = format!(
+            "the metadata of open files takes {bytes} of the budget's {limit_bytes} bytes; \
+             raise the budget, or use fewer states or key groups"
+        );
+        Err(Error::io("add files to", &self.path, std::io::Error::new(ErrorKind::OutOfMemory, reason)))
+    }
+
     pub(in crate::engine) fn path_of(&self, id: FileId) -> PathBuf {
         self.path.join(format!("silt-{id}.sst"))
     }
@@ -225,7 +238,7 @@ pub(in crate::engine) struct LocalFile {
     clip: OnceLock<Clip>,
     dir: Arc<WorkDir>,
     map: MapLease,
-    _metadata: Lease,
+    _metadata: PinnedLease,
 }
 
 impl LocalFile {
@@ -239,7 +252,7 @@ impl LocalFile {
         dir.open_bytes.fetch_add(info.bytes, Ordering::Relaxed);
         Ok(Arc::new(Self {
             map,
-            _metadata: dir.budget.lease(table.memory_bytes()),
+            _metadata: dir.budget.pin(Pinned::FileMetadata, table.memory_bytes()),
             table,
             info,
             is_whole,
