@@ -215,6 +215,10 @@ impl Budget {
         members.push(member);
     }
 
+    pub(crate) fn member_count(&self) -> usize {
+        self.0.members.lock().iter().filter(|member| member.strong_count() > 0).count()
+    }
+
     /// The members, in the order in which they give memory back.
     pub(crate) fn members(&self) -> Vec<Arc<dyn Member>> {
         let mut members: Vec<_> = self.0.members.lock().iter().filter_map(Weak::upgrade).collect();
@@ -274,6 +278,10 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
     #[inline]
     pub(crate) fn bytes(&self) -> usize {
         self.bytes

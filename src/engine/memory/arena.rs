@@ -162,7 +162,6 @@ pub(super) struct Arena {
     pages: Vec<Option<Page>>,
     /// Page numbers, oldest first. New records go to the last page.
     order: VecDeque<usize>,
-    page_bytes_max: usize,
     /// How large the arena is expected to get. Pages are a fraction of it, or of its size once that is larger.
     expected_bytes: usize,
     /// Where pages come from first, and where they go in the end.
@@ -181,15 +180,7 @@ impl Drop for Arena {
 
 impl Arena {
     pub(super) fn new(budget: &Budget, expected_bytes: usize) -> Self {
-        let page_bytes_max = page::page_bytes_max(budget);
-        Self {
-            pages: Vec::new(),
-            order: VecDeque::new(),
-            page_bytes_max,
-            expected_bytes,
-            spare: None,
-            lease: budget.lease(0),
-        }
+        Self { pages: Vec::new(), order: VecDeque::new(), expected_bytes, spare: None, lease: budget.lease(0) }
     }
 
     #[inline]
@@ -330,7 +321,8 @@ impl Arena {
     #[cold]
     fn add_page(&mut self, bytes_min: usize) -> usize {
         let share = (self.bytes().max(self.expected_bytes) / 4).next_power_of_two();
-        let bytes = share.clamp(PAGE_BYTES_MIN, self.page_bytes_max).max(bytes_min.next_multiple_of(PAGE_BYTES_MIN));
+        let bytes_max = page::page_bytes_max(self.lease.budget());
+        let bytes = share.clamp(PAGE_BYTES_MIN, bytes_max).max(bytes_min.next_multiple_of(PAGE_BYTES_MIN));
         let spare = self.spare.as_ref().and_then(|spare| spare.take(bytes_min));
         let bytes = spare.unwrap_or_else(|| page::allocate(bytes));
         self.lease.resize_pages(self.bytes() + bytes.len(), self.order.len() + 1);

@@ -16,9 +16,10 @@ pub(super) const PAGE_BYTES_MAX: usize = 2 << 20;
 const HUGE_PAGE_WAIT_MAX: Duration = Duration::from_millis(1);
 const SMALL_PAGES_AFTER_WAIT: u32 = 15;
 
-/// The largest page that is still a small part of `budget`.
+/// The largest page that is still a small part of `budget`, even if all its stores take two at the same moment.
 pub(super) fn page_bytes_max(budget: &Budget) -> usize {
-    (1 << (budget.limit_bytes() / 64).ilog2()).clamp(PAGE_BYTES_MIN, PAGE_BYTES_MAX)
+    (1 << (budget.limit_bytes() / 32 / budget.member_count().clamp(2, 16)).ilog2())
+        .clamp(PAGE_BYTES_MIN, PAGE_BYTES_MAX)
 }
 
 /// Zeroed memory that is worth waiting for a huge page: it is small, and every lookup goes through it.
