@@ -10,6 +10,8 @@ import org.apache.flink.util.FileUtils;
 
 /** Starts one JVM after another to measure, then prints the report. Progress goes to standard error. */
 public final class Driver {
+    private static final long HEAP_MIB = 1024;
+
     private final long startedNs = System.nanoTime();
     private final List<String> words;
     private final Arguments arguments;
@@ -57,7 +59,7 @@ public final class Driver {
         for (String row : rows) arguments.results(size).remove(backend, row);
         Path scratch = Files.createTempDirectory("siltstone-benches");
         try {
-            List<String> command = java(backend, scratch);
+            List<String> command = java(scratch, backend.equals("hashmap") ? stateMib(size, rows) : 0);
             command.addAll(List.of(Run.class.getName(), backend, Integer.toString(size), String.join(",", rows)));
             command.addAll(words);
             Process process = new ProcessBuilder(command).redirectErrorStream(true).start();
@@ -70,7 +72,11 @@ public final class Driver {
         }
     }
 
-    private List<String> java(String backend, Path scratch) {
+    private long stateMib(int size, List<String> rows) {
+        return (long) size * arguments.suite.heapBytesPerUnit(rows) >> 20;
+    }
+
+    private List<String> java(Path scratch, long extraHeapMib) {
         List<String> command = new ArrayList<>(List.of(
                 Path.of(System.getProperty("java.home"), "bin", "java").toString(),
                 "-cp", System.getProperty("java.class.path"),
@@ -79,12 +85,10 @@ public final class Driver {
                 "--add-opens=java.base/java.lang=ALL-UNNAMED",
                 "--add-opens=java.base/java.util=ALL-UNNAMED",
                 "-XX:+UseG1GC",
-                // Otherwise the first measurements pay for faulting the heap in.
+                // Otherwise measurements would pay for growing the heap and faulting it in.
+                "-Xms" + (HEAP_MIB + extraHeapMib) + "m",
+                "-Xmx" + (HEAP_MIB + extraHeapMib) + "m",
                 "-XX:+AlwaysPreTouch"));
-        // The heap backend is the ceiling, so it gets whatever its state needs.
-        command.addAll(backend.equals("hashmap")
-                ? List.of("-XX:InitialRAMPercentage=10", "-XX:MaxRAMPercentage=60")
-                : List.of("-Xms1g", "-Xmx1g"));
         command.addAll(arguments.suite.jvmFlags());
         Arrays.stream(arguments.get(Arguments.JVM).split(" ")).filter(flag -> !flag.isEmpty()).forEach(command::add);
         return command;

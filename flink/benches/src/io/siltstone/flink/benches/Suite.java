@@ -24,6 +24,9 @@ public interface Suite {
     /** The rows, grouped by the JVM that measures them, in the order in which it must. */
     List<List<String>> batches();
 
+    /** The heap that {@code hashmap} needs for these rows, per key or event, with room for the collector. */
+    int heapBytesPerUnit(List<String> rows);
+
     default List<String> jvmFlags() {
         return List.of();
     }

@@ -63,6 +63,11 @@ public final class NexmarkSuite implements Suite {
     }
 
     @Override
+    public int heapBytesPerUnit(List<String> rows) {
+        return 1500;
+    }
+
+    @Override
     public void measure(Run run, List<String> queries) throws Exception {
         Configuration config = run.configuration(flinkOptions());
         var cluster = new MiniCluster(new MiniClusterConfiguration.Builder()

@@ -80,6 +80,11 @@ public final class JmhSuite implements Suite {
         return BATCHES.stream().map(Batch::rows).toList();
     }
 
+    @Override
+    public int heapBytesPerUnit(List<String> rows) {
+        return batchOf(rows).kind() == Kind.MAP ? 1600 : 500;
+    }
+
     /** What JMH would give a JVM that it forked. */
     @Override
     public List<String> jvmFlags() {
@@ -94,7 +99,7 @@ public final class JmhSuite implements Suite {
 
     @Override
     public void measure(Run run, List<String> rows) throws Exception {
-        Batch batch = BATCHES.stream().filter(candidate -> candidate.rows().containsAll(rows)).findAny().orElseThrow();
+        Batch batch = batchOf(rows);
         int expiredPercent = run.number(EXPIRY) * (run.number(WARMUPS) + run.number(ITERATIONS));
         if (batch.ttl() && (expiredPercent < 0 || expiredPercent >= Dataset.TTL_TICKS)) {
             throw new IllegalArgumentException("--expiry times all iterations must be from 0 to 99 percent");
@@ -113,6 +118,10 @@ public final class JmhSuite implements Suite {
             time(run, row);
         }
         Slot.release(data.backend);
+    }
+
+    private static Batch batchOf(List<String> rows) {
+        return BATCHES.stream().filter(batch -> batch.rows().containsAll(rows)).findAny().orElseThrow();
     }
 
     private static void time(Run run, String row) throws Exception {

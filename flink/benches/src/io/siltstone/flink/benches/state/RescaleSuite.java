@@ -4,7 +4,7 @@ import io.siltstone.flink.benches.Option;
 import io.siltstone.flink.benches.ProcessCpu;
 import io.siltstone.flink.benches.Run;
 import io.siltstone.flink.benches.Suite;
-import java.nio.charset.StandardCharsets;
+import java.math.BigInteger;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -12,7 +12,7 @@ import java.util.Map;
 import java.util.SplittableRandom;
 import org.apache.flink.api.common.state.ValueState;
 import org.apache.flink.api.common.state.ValueStateDescriptor;
-import org.apache.flink.api.common.typeutils.base.StringSerializer;
+import org.apache.flink.api.common.typeutils.base.BigIntSerializer;
 import org.apache.flink.api.common.typeutils.base.array.BytePrimitiveArraySerializer;
 import org.apache.flink.runtime.checkpoint.StateAssignmentOperation;
 import org.apache.flink.runtime.state.CheckpointableKeyedStateBackend;
@@ -26,24 +26,21 @@ public final class RescaleSuite implements Suite {
     private static final Option ITERATIONS = new Option("iterations", "3", "measured restores, after one to warm up");
     private static final String OUT = "1-to-2";
     private static final String IN = "2-to-1";
-    /** With its length, a key takes 96 bytes. */
-    private static final int KEY_LETTERS = 95;
+    /** With its length, a key takes 96 bytes. It is a number because an array's hash code ignores its contents. */
+    private static final int KEY_BYTES = 92;
     private static final int VALUE_BYTES = 128;
     private static final int CHECKED_KEYS = 10_000;
 
-    private record Subtask(CheckpointableKeyedStateBackend<String> backend, ValueState<byte[]> state) {
+    private record Subtask(CheckpointableKeyedStateBackend<BigInteger> backend, ValueState<byte[]> state) {
         static Subtask open(Slot slot, KeyGroupRange range, List<KeyedStateHandle> restored) throws Exception {
-            var backend = slot.open(StringSerializer.INSTANCE, range, TtlTimeProvider.DEFAULT, restored);
+            var backend = slot.open(BigIntSerializer.INSTANCE, range, TtlTimeProvider.DEFAULT, restored);
             var descriptor = new ValueStateDescriptor<>("value", BytePrimitiveArraySerializer.INSTANCE);
             return new Subtask(backend, Slot.state(backend, descriptor));
         }
 
         /** Makes the numbered key current, if it belongs here. */
         boolean select(long number) {
-            var random = new SplittableRandom(number);
-            byte[] letters = new byte[KEY_LETTERS];
-            for (int i = 0; i < letters.length; i++) letters[i] = (byte) random.nextInt('0', 'z');
-            String key = new String(letters, StandardCharsets.US_ASCII);
+            var key = new BigInteger(bytes(number, KEY_BYTES));
             int group = KeyGroupRangeAssignment.assignToKeyGroup(key, Slot.KEY_GROUPS);
             if (!backend.getKeyGroupRange().contains(group)) return false;
             backend.setCurrentKey(key);
@@ -84,6 +81,11 @@ public final class RescaleSuite implements Suite {
     @Override
     public List<List<String>> batches() {
         return List.of(List.of(OUT, IN));
+    }
+
+    @Override
+    public int heapBytesPerUnit(List<String> rows) {
+        return 800;
     }
 
     @Override
@@ -133,8 +135,12 @@ public final class RescaleSuite implements Suite {
     }
 
     private static byte[] value(long number) {
-        byte[] value = new byte[VALUE_BYTES];
-        new SplittableRandom(~number).nextBytes(value);
-        return value;
+        return bytes(~number, VALUE_BYTES);
+    }
+
+    private static byte[] bytes(long seed, int count) {
+        byte[] bytes = new byte[count];
+        new SplittableRandom(seed).nextBytes(bytes);
+        return bytes;
     }
 }
