@@ -33,12 +33,17 @@ final class Generator implements GeneratorFunction<Long, RowData> {
     private static final long FIRST_ID = 1000;
     private static final long FIRST_CATEGORY = 10;
     private static final int CATEGORIES = 5;
+    private static final int PRICE_STEPS = 1000;
     private static final long START_MS = 1_700_000_000_000L;
 
     /** Strings are slices of this, which is too large for a block's compression to find repeats. */
     private static final byte[] LETTERS = letters(4 << 20);
     private static final StringData[] CHANNELS = strings("channel-%d");
     private static final StringData[] URLS = strings("https://www.example.com/%2$s/item.htm?query=1&channel_id=%1$d");
+    /** Prices are log-uniform over six decades. A power per bid would be most of the generator's cost. */
+    private static final long[] PRICES = IntStream.rangeClosed(0, PRICE_STEPS)
+            .mapToLong(step -> Math.round(100 * StrictMath.pow(10, 6.0 * step / PRICE_STEPS)))
+            .toArray();
 
     private final int eventsPerSecond;
 
@@ -99,7 +104,8 @@ final class Generator implements GeneratorFunction<Long, RowData> {
     }
 
     private static long price(SplittableRandom random) {
-        return Math.round(100 * StrictMath.pow(10, 6 * random.nextDouble()));
+        int step = random.nextInt(PRICE_STEPS);
+        return random.nextLong(PRICES[step], PRICES[step + 1]);
     }
 
     private long durationMs(long events) {

@@ -49,7 +49,7 @@ public final class NexmarkSuite implements Suite {
 
     @Override
     public Option sizes() {
-        return new Option("events", "2000000", "numbers of events");
+        return new Option("events", "4000000", "numbers of events");
     }
 
     @Override
