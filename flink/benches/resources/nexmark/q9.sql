@@ -1,7 +1,6 @@
 -- The winning bid of each auction. The join emits in no fixed order, so b.extra is added to break ties.
--- Unless the place is selected or mini-batching is on, Flink 2.3 plans this as insert-only and omits retractions.
 SELECT id, itemName, description, initialBid, reserve, ts, expires, seller, category, extra,
-    auction, bidder, price, bidTs, bidExtra, place
+    auction, bidder, price, bidTs, bidExtra
 FROM (
     SELECT a.*, b.auction, b.bidder, b.price, b.ts AS bidTs, b.extra AS bidExtra,
         ROW_NUMBER() OVER (PARTITION BY a.id ORDER BY b.price DESC, b.ts, b.extra) AS place
