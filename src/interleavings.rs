@@ -41,7 +41,7 @@ struct Values {
 impl Values {
     fn config(fs: &MemoryFs, dir: &str, budget: &Budget, tuning: Tuning) -> Result<Config> {
         let (fs, clock) = (Arc::new(fs.clone()), Arc::new(ManualClock::new(0)));
-        Ok(Config { dir: dir.into(), key_groups: KeyGroups::new(0, 0)?, fs, clock, budget: budget.clone(), tuning })
+        Ok(Config { fs, clock, budget: budget.clone(), tuning, ..Config::new(dir, KeyGroups::new(0, 0)?) })
     }
 
     fn of(mut engine: Engine) -> Result<Self> {

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::catalog::{Catalog, State, StateId, StateIndex};
 use super::files::RunWriter;
-use super::key::{Item, KEY_BYTES_MAX, RowKey, VALUE_BYTES_MAX, check_len};
+use super::key::{Item, MAP_KEY_BYTES_MAX, RowKey, VALUE_BYTES_MAX, check_len};
 use super::layer::{Layer, MapMerge, take_own};
 use super::list::ListCursor;
 use super::memory::{CACHED_BYTES_MAX, Cached, Change};
@@ -57,7 +57,8 @@ impl Writer {
     #[inline(always)]
     fn visible(&self, state: StateId, kind: RowKind, key: &RowKey<'_>) -> Result<Horizon> {
         let state = self.state(state, Some(kind), key)?;
-        Ok(if state.stamps { self.read_horizon(state, key.group) } else { Horizon::NONE })
+        let needs_time = state.stamps && (state.hide_expired || !self.catalog.follows_clock);
+        Ok(if needs_time { self.read_horizon(state, key.group) } else { Horizon::NONE })
     }
 
     #[inline(never)]
@@ -87,7 +88,7 @@ impl Writer {
     fn write(&mut self, state: StateId, key: &RowKey<'_>, change: Change<'_>) -> Result<()> {
         self.shared.check_sound()?;
         match change.entry() {
-            Some(entry) if entry.value.is_some_and(|it| it.len() > self.memtable_bytes_max.max(CACHED_BYTES_MAX)) => {
+            Some(entry) if entry.payload_len() > self.memtable_bytes_max.max(CACHED_BYTES_MAX) => {
                 self.write_direct(state.index, key, entry, change.replaces_row())
             }
             _ => {
@@ -291,7 +292,7 @@ impl Writer {
         map_key: &[u8],
         value: impl Into<Item<'a>>,
     ) -> Result<()> {
-        check_len("the map key", map_key.len(), KEY_BYTES_MAX)?;
+        check_len("the map key", map_key.len(), MAP_KEY_BYTES_MAX)?;
         let entry = self.entry(state, RowKind::Map, key, value.into())?;
         self.write(state, key, Change::Put(Entry { key: Some(map_key), ..entry }))
     }
@@ -299,7 +300,7 @@ impl Writer {
     /// Removes one entry of a map, without reading it.
     #[inline]
     pub fn map_remove(&mut self, state: StateId, key: &RowKey<'_>, map_key: &[u8]) -> Result<()> {
-        check_len("the map key", map_key.len(), KEY_BYTES_MAX)?;
+        check_len("the map key", map_key.len(), MAP_KEY_BYTES_MAX)?;
         self.state(state, Some(RowKind::Map), key)?;
         self.write(state, key, Change::Put(Entry::tombstone(map_key)))
     }
@@ -307,7 +308,7 @@ impl Writer {
     /// Removes all entries of a map whose keys are less than `end`, with one marker. Smaller keys can be put again.
     pub fn map_remove_below(&mut self, state: StateId, key: &RowKey<'_>, end: &[u8]) -> Result<()> {
         // One byte more than a map key, so that `end` can be the successor of any.
-        check_len("the map key", end.len(), KEY_BYTES_MAX + 1)?;
+        check_len("the map key", end.len(), MAP_KEY_BYTES_MAX + 1)?;
         self.state(state, Some(RowKind::Map), key)?;
         self.write(state, key, Change::RemoveBelow(end))
     }

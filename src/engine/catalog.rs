@@ -98,18 +98,23 @@ pub(super) struct Catalog {
     restored_time_ms: PerGroup<i64>,
     /// When the store's clock started. What was written before counts as written then.
     pub(super) first_time_ms: Arc<OnceLock<i64>>,
+    /// See [`Config::follows_clock`](super::Config::follows_clock).
+    pub(super) follows_clock: bool,
 }
 
 impl Default for Catalog {
     fn default() -> Self {
-        Self::new(PerGroup::uniform(i64::MIN), Vec::new())
+        Self::new(None, Vec::new())
     }
 }
 
 impl Catalog {
-    pub(super) fn new(restored_time_ms: PerGroup<i64>, records: Vec<StateRecord>) -> Self {
-        let mut catalog =
-            Self { states: Vec::new(), ids: BTreeMap::new(), restored_time_ms, first_time_ms: Arc::default() };
+    /// Without a restored time, it follows the clock.
+    pub(super) fn new(restored_time_ms: Option<PerGroup<i64>>, records: Vec<StateRecord>) -> Self {
+        let (states, ids, first_time_ms) = Default::default();
+        let follows_clock = restored_time_ms.is_none();
+        let restored_time_ms = restored_time_ms.unwrap_or(PerGroup::uniform(i64::MIN));
+        let mut catalog = Self { states, ids, restored_time_ms, first_time_ms, follows_clock };
         for record in records {
             catalog.add(record);
         }
@@ -186,7 +191,13 @@ impl Catalog {
         let old = self.find(&spec.name).filter(|state| state.kind() == spec.kind).ok_or_else(missing)?;
         let (old_id, id) = (old.id, StateIndex(self.states.len() as u32));
         let record = StateRecord { schema: spec.schema.clone(), ..old.record.clone() };
-        self.states.push(Some(Arc::new(State { id, record, ..old.clone() })));
+        let mut twin = State { id, record, ..old.clone() };
+        if self.follows_clock {
+            // The host stamps each item anew, or not at all.
+            (twin.stamps, twin.ttl_ms, twin.record.horizon) =
+                (spec.ttl.is_some(), None, PerGroup::uniform(Horizon::NONE));
+        }
+        self.states.push(Some(Arc::new(twin)));
         Ok((old_id, id))
     }
 
@@ -205,7 +216,8 @@ impl Catalog {
             Some(i64::MIN) if now_ms > i64::MIN => Some(*self.first_time_ms.get().unwrap_or(&now_ms)),
             since => since,
         };
-        Horizon { live_from_ms: live_from_ms.max(horizon.live_from_ms), ttl_since_ms }
+        let floor_ms = if self.follows_clock { i64::MIN } else { horizon.live_from_ms };
+        Horizon { live_from_ms: live_from_ms.max(floor_ms), ttl_since_ms }
     }
 
     pub(super) fn time_ms(&self, now_ms: i64) -> PerGroup<i64> {

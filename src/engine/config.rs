@@ -23,13 +23,20 @@ pub struct Config {
     pub budget: Budget,
     /// Sizes that tests shrink.
     pub tuning: Tuning,
+    /// For a host that stamps entries and checks their expiry itself. The store's time is then whatever the clock
+    /// reads, even if it jumps back, and nothing counts as expired for having once been so.
+    pub follows_clock: bool,
+    /// Whether the files of a restored checkpoint stay on disk until [the next](super::Snapshot::keep_for_restart),
+    /// as they do by default. A host that never opens the same directory twice clears this.
+    pub keeps_restart_files: bool,
 }
 
 impl Config {
     /// On disk, with the wall clock and a default budget of its own.
     pub fn new(dir: impl Into<PathBuf>, key_groups: KeyGroups) -> Self {
         let (fs, clock) = (Arc::new(DiskFs), Arc::new(SystemClock));
-        Self { dir: dir.into(), key_groups, fs, clock, budget: Budget::default(), tuning: Tuning::default() }
+        let (dir, budget, tuning) = (dir.into(), Budget::default(), Tuning::default());
+        Self { dir, key_groups, fs, clock, budget, tuning, follows_clock: false, keeps_restart_files: true }
     }
 }
 

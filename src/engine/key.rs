@@ -10,8 +10,11 @@ use crate::cpu::Loaded;
 use crate::error::{Error, Result};
 use crate::sst::{KeyGroup, Row};
 
-/// The longest key and namespace together, and the longest map key: 65,535 bytes.
+/// The longest key and namespace together: 65,535 bytes.
 pub const KEY_BYTES_MAX: usize = u16::MAX as usize;
+
+/// The longest map key: 16 MiB. SQL joins use whole records as map keys.
+pub const MAP_KEY_BYTES_MAX: usize = 16 << 20;
 
 /// The longest value, list element or map value: 2 GiB.
 pub const VALUE_BYTES_MAX: usize = 1 << 31;

@@ -18,11 +18,11 @@ const BATCH_BYTES: usize = 256 << 10;
 
 impl Engine {
     /// Like [`Self::register`], for a state that is stored with another schema: `convert` appends the new form of
-    /// each value, list element and map value. Stamps are kept, and ids from before stop working.
+    /// each value, list element and map value. It returns the item's stamp. Ids from before stop working.
     pub fn migrate(
         &mut self,
         spec: &StateSpec,
-        mut convert: impl FnMut(&[u8], &mut Vec<u8>) -> Result<()>,
+        mut convert: impl FnMut(Item<'_>, &mut Vec<u8>) -> Result<Option<i64>>,
     ) -> Result<StateId> {
         let (old, new) = self.change_catalog(|catalog, _| catalog.begin_migration(spec))?;
         let engine = self.writer().engine;
@@ -44,11 +44,11 @@ fn copy_row(
     kind: RowKind,
     (old, new): (StateId, StateId),
     row: &RowKey<'_>,
-    convert: &mut impl FnMut(&[u8], &mut Vec<u8>) -> Result<()>,
+    convert: &mut impl FnMut(Item<'_>, &mut Vec<u8>) -> Result<Option<i64>>,
 ) -> Result<()> {
     let mut converted = |item: Item<'_>| {
         let mut bytes = Vec::new();
-        convert(item.bytes, &mut bytes).map(|()| (bytes, item.stamp_ms))
+        convert(item, &mut bytes).map(|stamp_ms| (bytes, stamp_ms))
     };
     match kind {
         RowKind::Value => {

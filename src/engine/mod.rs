@@ -43,6 +43,7 @@ mod names;
 mod published;
 mod residency;
 mod restore;
+mod scan;
 mod slot;
 mod snapshot;
 mod sources;
@@ -58,10 +59,11 @@ use std::sync::Arc;
 pub use catalog::{StateId, StateSpec};
 pub use config::{Config, Tuning};
 pub(crate) use key::check_len;
-pub use key::{Item, KEY_BYTES_MAX, RowKey, VALUE_BYTES_MAX};
+pub use key::{Item, KEY_BYTES_MAX, MAP_KEY_BYTES_MAX, RowKey, VALUE_BYTES_MAX};
 pub use list::ListCursor;
 pub use names::RowNames;
 pub use restore::Restore;
+pub use scan::Scanned;
 pub use snapshot::{PendingSnapshot, Snapshot};
 pub use stats::{Stats, Totals};
 pub use timers::{TIMER_KEY_BYTES_MAX, TimerRef};
@@ -103,7 +105,7 @@ impl Engine {
         let shared = Shared::start(
             dir,
             config.key_groups,
-            Time::new(config.clock, catalog.first_time_ms.clone()),
+            Time::new(config.clock, config.follows_clock, catalog.first_time_ms.clone()),
             version,
             catalog.clone(),
         );
@@ -162,18 +164,17 @@ impl Engine {
 
     /// Lists the rows of a state. It first waits for a flush.
     pub fn rows(&mut self, state: StateId) -> Result<RowNames> {
+        self.rows_of_any(&[state])
+    }
+
+    /// Like [`Self::rows`], for the names that have a row in any of `states`. Each comes once.
+    pub fn rows_of_any(&mut self, states: &[StateId]) -> Result<RowNames> {
         let mut writer = self.slot.writer.lock();
-        let state = writer.own_state(state, None)?.id;
+        let states = states.iter().map(|state| Ok(writer.own_state(*state, None)?.id)).collect::<Result<_>>()?;
         writer.flush()?;
         let (version, catalog) = (writer.sources.version.clone(), writer.catalog.clone());
-        Ok(RowNames::new(
-            self.shared.dir.clone(),
-            version,
-            catalog,
-            state,
-            self.shared.time.now_ms(),
-            self.shared.groups.span(),
-        ))
+        let Shared { dir, time, groups, .. } = &*self.shared;
+        Ok(RowNames::new(dir.clone(), version, catalog, states, time.now_ms(), groups.span()))
     }
 
     /// Captures the state as it is now, in constant time. Its flush runs in the background.

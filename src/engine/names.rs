@@ -11,8 +11,8 @@ use crate::budget::Lease;
 use crate::error::Result;
 use crate::sst::{Entry, Horizon, KeyGroup, RowKind, Span};
 
-/// A key group, and where a key and its namespace end.
-type Name = (u16, usize, usize);
+/// A key group, where a key begins, and where it and its namespace end.
+type Name = (u16, [usize; 3]);
 
 /// The rows of a state that were not empty when [`Engine::rows`](super::Engine::rows) was called.
 ///
@@ -22,13 +22,12 @@ pub struct RowNames {
     dir: Arc<WorkDir>,
     version: Arc<Version>,
     catalog: Arc<Catalog>,
-    state: StateIndex,
+    states: Vec<StateIndex>,
     now_ms: i64,
     unread: Option<Span>,
     /// Keys and namespaces, back to back.
     bytes: Vec<u8>,
     names: std::vec::IntoIter<Name>,
-    offset: usize,
     lease: Lease,
 }
 
@@ -37,19 +36,18 @@ impl RowNames {
         dir: Arc<WorkDir>,
         version: Arc<Version>,
         catalog: Arc<Catalog>,
-        state: StateIndex,
+        states: Vec<StateIndex>,
         now_ms: i64,
         span: Span,
     ) -> Self {
         let (names, lease) = (Vec::new().into_iter(), dir.budget.lease(0));
-        Self { dir, version, catalog, state, now_ms, unread: Some(span), bytes: Vec::new(), names, offset: 0, lease }
+        Self { dir, version, catalog, states, now_ms, unread: Some(span), bytes: Vec::new(), names, lease }
     }
 
     /// The next row.
     pub fn next_row(&mut self) -> Result<Option<RowKey<'_>>> {
         loop {
-            if let Some((group, key_end, end)) = self.names.next() {
-                let start = std::mem::replace(&mut self.offset, end);
+            if let Some((group, [start, key_end, end])) = self.names.next() {
                 return RowKey::new(KeyGroup(group), &self.bytes[start..key_end], &self.bytes[key_end..end]).map(Some);
             }
             let Some(unread) = self.unread else { return Ok(None) };
@@ -58,20 +56,29 @@ impl RowNames {
             let span = span_holding(&self.version.runs, unread, batch_bytes);
             let (catalog, mut names) = (&self.catalog, Vec::new());
             self.bytes.clear();
-            let wanted = |id| catalog.get(id).filter(|_| id == self.state);
+            let wanted = |id| catalog.get(id).filter(|_| self.states.contains(&id));
             merge_rows(&self.version.runs, span, wanted, |state, row, layers| {
                 let horizon =
                     if state.hide_expired { catalog.horizon(state, row.group, self.now_ms) } else { Horizon::NONE };
                 if has_live_entry(state.kind(), layers, horizon)? {
+                    let start = self.bytes.len();
                     self.bytes.extend_from_slice(row.key);
                     self.bytes.extend_from_slice(row.namespace);
-                    names.push((row.group, self.bytes.len() - row.namespace.len(), self.bytes.len()));
+                    names.push((row.group, [start, start + row.key.len(), self.bytes.len()]));
                 }
                 Ok(())
             })?;
+            if self.states.len() > 1 {
+                // A batch ends between two positions, so it has a name's rows in all states.
+                let name = |(group, [start, key_end, end]): &Name| {
+                    (*group, &self.bytes[*start..*key_end], &self.bytes[*key_end..*end])
+                };
+                names.sort_unstable_by_key(name);
+                names.dedup_by_key(|it| name(it));
+            }
             self.lease.resize(self.bytes.capacity() + names.capacity() * size_of::<Name>());
             self.dir.swept(&self.version, batch_bytes);
-            (self.names, self.offset, self.unread) = (names.into_iter(), 0, unread.without(span).next());
+            (self.names, self.unread) = (names.into_iter(), unread.without(span).next());
         }
     }
 }
@@ -99,6 +106,6 @@ fn has_live_entry(kind: RowKind, layers: &mut [Layer<'_>], horizon: Horizon) -> 
 
 impl fmt::Debug for RowNames {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RowNames").field("state", &self.state).finish_non_exhaustive()
+        f.debug_struct("RowNames").field("states", &self.states).finish_non_exhaustive()
     }
 }

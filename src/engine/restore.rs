@@ -113,7 +113,8 @@ impl Restore {
         }
         let unset = PerGroup::uniform(i64::MIN);
         let time_ms = self.parts.iter().fold(unset, |all, (groups, part)| all.overlaid(*groups, &part.time_ms));
-        let catalog = Catalog::new(time_ms.within(self.config.key_groups), self.states()?);
+        let time_ms = (!self.config.follows_clock).then(|| time_ms.within(self.config.key_groups));
+        let catalog = Catalog::new(time_ms, self.states()?);
         let version = self.version(&catalog)?;
         Ok(Engine::start(self.config, self.dir, self.lock, version, catalog))
     }

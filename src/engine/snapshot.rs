@@ -33,16 +33,16 @@ impl fmt::Debug for PendingSnapshot {
 
 /// The engine's state at one moment. Its files stay in the working directory until the last clone is dropped.
 ///
-/// To make a checkpoint of it, [pack](Self::pack) and store each file that you do not have yet, then the manifest. A file's id always
-/// stands for the same bytes.
+/// To make a checkpoint of it, [pack](Self::pack) and store each file that you do not have yet, then the manifest. A
+/// file's id always stands for the same bytes.
 #[derive(Clone)]
 pub struct Snapshot {
     manifest: Arc<Manifest>,
     files: Vec<Arc<LocalFile>>,
-    dir: Arc<WorkDir>,
-    version: Arc<Version>,
-    catalog: Arc<Catalog>,
-    now_ms: i64,
+    pub(super) dir: Arc<WorkDir>,
+    pub(super) version: Arc<Version>,
+    pub(super) catalog: Arc<Catalog>,
+    pub(super) now_ms: i64,
 }
 
 impl Snapshot {
@@ -91,6 +91,11 @@ impl Snapshot {
         let mut version = Version::clone(&self.version);
         version.use_clips(lacks);
         Ok(Self::new(&self.dir, groups, Arc::new(version), self.catalog, self.now_ms))
+    }
+
+    /// Whether all its files are whole, so that copies of the working files would restore it.
+    pub fn is_whole(&self) -> bool {
+        self.files.iter().all(|file| file.is_whole)
     }
 
     /// Passes the bytes of one of the snapshot's files to `sink`, a buffer at a time.

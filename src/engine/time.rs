@@ -1,4 +1,4 @@
-//! The store's time: the highest reading of its clock so far.
+//! The store's time: the highest reading of its clock so far, unless the host wants the clock followed.
 
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -7,19 +7,23 @@ use crate::fs::Clock;
 
 pub(super) struct Time {
     clock: Arc<dyn Clock>,
+    follows_clock: bool,
     highest_ms: AtomicI64,
     /// The first reading above `i64::MIN`. A watermark stands there until its first event.
     first_ms: Arc<OnceLock<i64>>,
 }
 
 impl Time {
-    pub(super) fn new(clock: Arc<dyn Clock>, first_ms: Arc<OnceLock<i64>>) -> Self {
-        Self { clock, highest_ms: AtomicI64::new(i64::MIN), first_ms }
+    pub(super) fn new(clock: Arc<dyn Clock>, follows_clock: bool, first_ms: Arc<OnceLock<i64>>) -> Self {
+        Self { clock, follows_clock, highest_ms: AtomicI64::new(i64::MIN), first_ms }
     }
 
     #[inline]
     pub(super) fn now_ms(&self) -> i64 {
         let (reading, highest) = (self.clock.now_ms(), self.highest_ms.load(Ordering::Acquire));
+        if self.follows_clock {
+            return reading;
+        }
         // The watermark that ends a stream would expire everything, and for good.
         if reading <= highest || reading == i64::MAX {
             return highest;

@@ -44,6 +44,17 @@ pub struct TimerRef<'a> {
     pub namespace: &'a [u8],
 }
 
+impl<'a> TimerRef<'a> {
+    /// The timer that an entry of a timer state stands for, as a [scan](super::Snapshot::scan) finds it.
+    #[inline]
+    pub fn of_map_key(group: KeyGroup, map_key: &'a [u8]) -> Option<Self> {
+        let (time, name) = map_key.split_first_chunk()?;
+        let (both, key_len) = name.split_last_chunk()?;
+        let (key, namespace) = both.split_at_checked(u16::from_be_bytes(*key_len).into())?;
+        Some(Self { time_ms: i64::from_be_bytes(*time) ^ i64::MIN, group, key, namespace })
+    }
+}
+
 /// The derived order is that of the map keys.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Timer {
@@ -53,9 +64,8 @@ struct Timer {
 
 impl Timer {
     fn parse(map_key: &[u8]) -> Option<Self> {
-        let (time, name) = map_key.split_first_chunk()?;
-        split_name(name)?;
-        Some(Self { time_ms: i64::from_be_bytes(*time) ^ i64::MIN, map_key: SmallVec::from_slice(map_key) })
+        let time_ms = TimerRef::of_map_key(KeyGroup(0), map_key)?.time_ms;
+        Some(Self { time_ms, map_key: SmallVec::from_slice(map_key) })
     }
 
     fn bytes(&self) -> usize {
@@ -74,12 +84,6 @@ fn encode(key: &RowKey<'_>, time_ms: i64, map_key: &mut Vec<u8>) -> Result<()> {
     }
     map_key.extend_from_slice(&(key.key.len() as u16).to_be_bytes());
     Ok(())
-}
-
-#[inline]
-fn split_name(name: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (both, key_len) = name.split_last_chunk()?;
-    both.split_at_checked(u16::from_be_bytes(*key_len).into())
 }
 
 /// The earliest timers of one key group, with none missing in between.
@@ -287,10 +291,7 @@ impl Writer {
     pub fn first_timer(&mut self, state: StateId) -> Result<Option<TimerRef<'_>>> {
         let (queue, at) = self.first_front(state)?;
         let Front { row, timers, .. } = &self.timers.queues[queue].fronts[at];
-        Ok(timers.front().and_then(|timer| {
-            let (key, namespace) = split_name(&timer.map_key[8..])?;
-            Some(TimerRef { time_ms: timer.time_ms, group: row.group(), key, namespace })
-        }))
+        Ok(timers.front().and_then(|timer| TimerRef::of_map_key(row.group(), &timer.map_key)))
     }
 
     /// Removes the timer that [`Self::first_timer`] gives.

@@ -27,6 +27,12 @@ impl<'a> Entry<'a> {
         self.key.unwrap_or_default()
     }
 
+    /// The length of its key and its value.
+    #[inline(always)]
+    pub(crate) fn payload_len(&self) -> usize {
+        self.map_key().len() + self.value.map_or(0, <[u8]>::len)
+    }
+
     /// Takes an entry off the front of `body`, or returns `None` if there is no well-formed one.
     #[inline(always)]
     pub(crate) fn take(body: &mut &'a [u8], keyed: bool) -> Option<Self> {

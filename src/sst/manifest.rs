@@ -30,6 +30,16 @@ impl FileId {
         (id.to_string() == text).then_some(id)
     }
 
+    /// The name of the file in a working directory.
+    pub fn file_name(self) -> String {
+        format!("silt-{self}.sst")
+    }
+
+    /// The reverse of [`Self::file_name`].
+    pub fn of_file_name(name: &str) -> Option<Self> {
+        Self::parse(name.strip_prefix("silt-")?.strip_suffix(".sst")?)
+    }
+
     /// Seeds the checksums in the file.
     pub(super) fn seed(self) -> u64 {
         xxh3_64(&self.0)

@@ -179,7 +179,13 @@ impl<K: Key + ?Sized> Builder<K> {
         let engine_clock = ttl_clock.clone().map_or(clock.clone(), |clock| Arc::new(clock));
 
         // The lock comes first, so that opening twice by mistake does not fence the store that is running.
-        let config = Config { dir, key_groups, fs: fs.clone(), clock: engine_clock, budget: budget.clone(), tuning };
+        let config = Config {
+            fs: fs.clone(),
+            clock: engine_clock,
+            budget: budget.clone(),
+            tuning,
+            ..Config::new(dir, key_groups)
+        };
         let mut restore = Restore::begin(config)?;
         let (ticket, coordinator) = match self.ticket {
             Some(ticket) => (ticket, None),

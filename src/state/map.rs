@@ -9,7 +9,7 @@ use super::cell::{AfterRead, Cell, Scratch, parts};
 use super::descriptor::{Descriptor, Handle, Key, Kind, sealed};
 use super::schema::Role;
 use crate::codec::{Codec, CodecError, Serde, Shape, decode_key, encode_key, key_shape};
-use crate::engine::{Item, KEY_BYTES_MAX, VALUE_BYTES_MAX, check_len};
+use crate::engine::{Item, MAP_KEY_BYTES_MAX, VALUE_BYTES_MAX, check_len};
 use crate::error::Result;
 
 /// An iterator reads this many entries ahead at first, and four times as many each time after that.
@@ -161,7 +161,7 @@ impl<'k, M: Key + ?Sized, T, C: Codec<T>> Map<'k, M, T, C> {
             encode_key(map_key.borrow(), &mut cell.scratch.value).map_err(|it| cell.failed("encode a map key", it))?;
             let middle = cell.scratch.value.len();
             cell.encode(&self.codec, value.borrow())?;
-            check_len("the map key", middle - start, KEY_BYTES_MAX)?;
+            check_len("the map key", middle - start, MAP_KEY_BYTES_MAX)?;
             check_len("the value", cell.scratch.value.len() - middle, VALUE_BYTES_MAX)?;
             cell.scratch.ends.extend([middle, cell.scratch.value.len()]);
         }

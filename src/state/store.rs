@@ -104,8 +104,9 @@ impl<K: Key + ?Sized> Store<K> {
                 let migration = Migration::find(&migrations, &stored, &schema).map_err(unfit())?;
                 let migration = migration.ok_or_else(|| schema.mismatch(&name, Some(&stored)))?;
                 self.engine.migrate(&spec, |old, new| {
-                    let converted = (migration.decode)(old).and_then(|value| codec.encode(&value, new));
-                    converted.map_err(|source| codec_error(format!("cannot migrate a value of state {name:?}"))(source))
+                    let converted = (migration.decode)(old.bytes).and_then(|value| codec.encode(&value, new));
+                    let failed = |source| codec_error(format!("cannot migrate a value of state {name:?}"))(source);
+                    converted.map(|()| old.stamp_ms).map_err(failed)
                 })?
             }
         };

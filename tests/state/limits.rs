@@ -1,7 +1,7 @@
 //! At a limit everything works. Past it there is a clear error, and the store stays usable.
 
 use siltstone::codec::Raw;
-use siltstone::engine::{KEY_BYTES_MAX, TIMER_KEY_BYTES_MAX, VALUE_BYTES_MAX};
+use siltstone::engine::{KEY_BYTES_MAX, MAP_KEY_BYTES_MAX, TIMER_KEY_BYTES_MAX, VALUE_BYTES_MAX};
 use siltstone::{Budget, ListState, MapState, OperatorListState, Store, TimerState, ValueState, key_group};
 
 use crate::site::{Medium, Site};
@@ -37,17 +37,18 @@ fn keys_and_namespaces(medium: Medium) {
 
 fn map_keys(medium: Medium) {
     const MAP: MapState<str, u8> = MapState::new("map");
-    let (site, longest, too_long) = (Site::new(medium), text(KEY_BYTES_MAX), text(KEY_BYTES_MAX + 1));
+    let (site, longest) = (Site::new(medium), text(KEY_BYTES_MAX));
+    let (longest_in_map, too_long) = (text(MAP_KEY_BYTES_MAX), text(MAP_KEY_BYTES_MAX + 1));
     let mut store: Store<str> = site.builder().open().unwrap();
     let map = store.register(MAP).unwrap();
-    assert_invalid(store.key(&longest).state(map).put(&too_long, &1), &["map key", "65536", "65535"]);
+    assert_invalid(store.key(&longest).state(map).put(&too_long, &1), &["map key", "16777217", "16777216"]);
     assert_invalid(store.key(&longest).state(map).put_all([("a", 1), (&*too_long, 1)]), &["map key"]);
-    store.key(&longest).state(map).put_all([(&*longest, 2), ("y", 3)]).unwrap();
+    store.key(&longest).state(map).put_all([(&*longest_in_map, 2), ("y", 3)]).unwrap();
 
     let mut store = restart(store, site.builder());
     let map = store.register(MAP).unwrap();
     let entries: Vec<_> = store.key(&longest).state(map).iter().map(Result::unwrap).collect();
-    assert!(entries == [(longest, 2), ("y".to_owned(), 3)]);
+    assert!(entries == [(longest_in_map, 2), ("y".to_owned(), 3)]);
 }
 
 fn timer_keys(medium: Medium) {

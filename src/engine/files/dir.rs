@@ -32,6 +32,7 @@ pub(in crate::engine) struct WorkDir {
     /// The length of its open files.
     open_bytes: std::sync::atomic::AtomicU64,
     writer_id: u64,
+    keeps_restart_files: bool,
     files_created: AtomicU64,
     /// Whether the engine is running. Before and after, files are left for the next open to reuse or remove.
     running: AtomicBool,
@@ -56,8 +57,20 @@ impl WorkDir {
             tuning.step_bytes = tuning.step_bytes.min(budget.limit_bytes() / 256);
         }
         let (residency, open_bytes, files_created, running, restart_files) = Default::default();
-        let dir =
-            Self { fs, path, budget, tuning, residency, open_bytes, writer_id, files_created, running, restart_files };
+        let keeps_restart_files = config.keeps_restart_files && fs.survives_restart();
+        let dir = Self {
+            fs,
+            path,
+            budget,
+            tuning,
+            residency,
+            open_bytes,
+            writer_id,
+            keeps_restart_files,
+            files_created,
+            running,
+            restart_files,
+        };
         Ok((Arc::new(dir), lock))
     }
 
@@ -74,7 +87,7 @@ impl WorkDir {
         let mut kept = self.restart_files.lock();
         let released = std::mem::replace(
             &mut *kept,
-            if self.is_running() && self.fs.survives_restart() { files } else { Vec::new() },
+            if self.is_running() && self.keeps_restart_files { files } else { Vec::new() },
         );
         drop(kept);
         drop(released);
@@ -136,7 +149,7 @@ impl WorkDir {
     }
 
     pub(in crate::engine) fn path_of(&self, id: FileId) -> PathBuf {
-        self.path.join(format!("silt-{id}.sst"))
+        self.path.join(id.file_name())
     }
 
     /// The size at which a memtable is flushed.
@@ -151,7 +164,7 @@ impl WorkDir {
 
     pub(in crate::engine) fn list(&self) -> Result<Vec<FileId>> {
         let names = self.fs.list(&self.path).during("list", &self.path)?;
-        Ok(names.iter().filter_map(|name| FileId::parse(name.strip_prefix("silt-")?.strip_suffix(".sst")?)).collect())
+        Ok(names.iter().filter_map(|name| FileId::of_file_name(name)).collect())
     }
 
     pub(in crate::engine) fn new_id(&self) -> FileId {
