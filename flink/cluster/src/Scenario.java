@@ -237,7 +237,9 @@ public final class Scenario {
     private Snapshot checkpoints(int count) throws Exception {
         Snapshot last = null;
         long reusedTotal = 0;
-        for (int i = 0; i < count; i++) {
+        for (int i = 0; i < count || count > 1 && reusedTotal == 0; i++) {
+            // A compaction may replace every file between two checkpoints, but not time after time.
+            check(i < count + 2, "None of %d checkpoints reused a file", i);
             feed();
             Snapshot next = job.checkpoint();
             long reused = last == null ? 0 : next.filesSharedWith(last);
@@ -246,7 +248,6 @@ public final class Scenario {
             reusedTotal += reused;
             last = next;
         }
-        check(count == 1 || reusedTotal > 0, "No checkpoint reused a file");
         return last;
     }
 
