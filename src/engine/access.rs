@@ -42,7 +42,7 @@ impl Writer {
 
     /// Checks a call's state and key.
     #[inline(always)]
-    fn state(&self, state: StateId, kind: Option<RowKind>, key: &RowKey<'_>) -> Result<&State> {
+    pub(super) fn state(&self, state: StateId, kind: Option<RowKind>, key: &RowKey<'_>) -> Result<&State> {
         #[cold]
         fn foreign(writer: &Writer, group: u16) -> Error {
             Error::Invalid(format!("the key is in key group {group}, and this store owns {}", writer.shared.groups))
@@ -78,14 +78,16 @@ impl Writer {
     fn entry<'a>(&self, state: StateId, kind: RowKind, key: &RowKey<'_>, item: Item<'a>) -> Result<Entry<'a>> {
         let state = self.state(state, Some(kind), key)?;
         check_len("the value", item.bytes.len(), VALUE_BYTES_MAX)?;
-        let now = || self.catalog.group_time_ms(key.group, self.shared.time.now_ms());
-        // Until the clock has started there is no time to stamp.
-        let stamp_ms = state.stamps.then(|| item.stamp_ms.unwrap_or_else(now)).filter(|stamp| *stamp != i64::MIN);
-        Ok(Entry { key: None, value: Some(item.bytes), stamp_ms })
+        Ok(item.entry(state.stamps, || self.time_ms(key)))
     }
 
     #[inline(always)]
-    fn write(&mut self, state: StateId, key: &RowKey<'_>, change: Change<'_>) -> Result<()> {
+    pub(super) fn time_ms(&self, key: &RowKey<'_>) -> i64 {
+        self.catalog.group_time_ms(key.group, self.shared.time.now_ms())
+    }
+
+    #[inline(always)]
+    pub(super) fn write(&mut self, state: StateId, key: &RowKey<'_>, change: Change<'_>) -> Result<()> {
         self.shared.check_sound()?;
         match change.entry() {
             Some(entry) if entry.payload_len() > self.memtable_bytes_max.max(CACHED_BYTES_MAX) => {

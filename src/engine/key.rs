@@ -8,7 +8,7 @@ use foldhash::fast::FoldHasher;
 
 use crate::cpu::Loaded;
 use crate::error::{Error, Result};
-use crate::sst::{KeyGroup, Row};
+use crate::sst::{Entry, KeyGroup, Row};
 
 /// The longest key and namespace together: 65,535 bytes.
 pub const KEY_BYTES_MAX: usize = u16::MAX as usize;
@@ -127,6 +127,16 @@ pub struct Item<'a> {
     /// On a write, `None` means the store's time. On a read it means that the state has never had a TTL, or that its
     /// clock has not started.
     pub stamp_ms: Option<i64>,
+}
+
+impl<'a> Item<'a> {
+    /// The entry that a write stores, in a state that `stamps` or does not.
+    #[inline(always)]
+    pub(super) fn entry(self, stamps: bool, now_ms: impl FnOnce() -> i64) -> Entry<'a> {
+        // Until the clock has started there is no time to stamp.
+        let stamp_ms = stamps.then(|| self.stamp_ms.unwrap_or_else(now_ms)).filter(|stamp| *stamp != i64::MIN);
+        Entry { key: None, value: Some(self.bytes), stamp_ms }
+    }
 }
 
 impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Item<'a> {

@@ -30,6 +30,7 @@
 
 mod access;
 mod background;
+mod batch;
 mod catalog;
 mod compaction;
 mod config;

@@ -41,6 +41,8 @@ pub struct Writer {
     pub(super) timers: TimerQueues,
     /// Holds a row on its way into the cache, or a timer's map key.
     pub(super) scratch: Vec<u8>,
+    /// Holds entries on their way into one row.
+    pub(super) batch: Vec<u8>,
     pub(super) memtable_bytes_max: usize,
     publications_seen: u64,
     /// While this is the count of publications, a call begins with nothing to do.
@@ -102,6 +104,7 @@ impl Writer {
             pending: Pending::default(),
             timers: TimerQueues::default(),
             scratch: Vec::new(),
+            batch: Vec::new(),
             memtable_bytes_max: shared.dir.memtable_bytes_max(),
             checked_bytes: 0,
             read_checked_bytes: 0,

@@ -83,7 +83,7 @@ impl<'a> Entry<'a> {
         if let Some(stamp) = self.stamp_ms {
             out = put_bytes(&stamp.to_le_bytes(), out);
         }
-        out.copy_from_slice(self.value.unwrap_or_default());
+        copy(self.value.unwrap_or_default(), out);
     }
 
     /// Appends everything but the value.
@@ -109,6 +109,18 @@ impl<'a> Entry<'a> {
 #[inline(always)]
 fn put_bytes<'a>(bytes: &[u8], out: &'a mut [u8]) -> &'a mut [u8] {
     let (front, rest) = out.split_at_mut(bytes.len());
-    front.copy_from_slice(bytes);
+    copy(bytes, front);
     rest
+}
+
+/// Without a call to `memcpy` for the lengths that numbers and short keys have.
+#[inline(always)]
+fn copy(from: &[u8], to: &mut [u8]) {
+    match from.len() {
+        len @ 8..=16 if to.len() == len => {
+            to[..8].copy_from_slice(&from[..8]);
+            to[len - 8..].copy_from_slice(&from[len - 8..]);
+        }
+        _ => to.copy_from_slice(from),
+    }
 }

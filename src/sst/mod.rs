@@ -38,7 +38,7 @@ pub(crate) use piece::{Hides, Piece};
 pub use row::{KeyGroup, KeyGroups, RowKind};
 pub(crate) use row::{Row, Span, key_hash};
 pub(crate) use table::Table;
-pub(crate) use writer::{TableState, TableWriter};
+pub(crate) use writer::{RowWriter, TableState, TableWriter};
 
 /// Compares checksums. A fuzzer cannot forge them, so its builds accept any and reach the decoders behind them.
 #[inline(always)]

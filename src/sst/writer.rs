@@ -9,7 +9,7 @@ use super::entry::Entry;
 use super::filter::{self, Parts, Probe};
 use super::index::IndexBuilder;
 use super::line::{self, LINE_BYTES};
-use super::manifest::{FileId, FileInfo};
+use super::manifest::{FileId, FileInfo, Horizon};
 use super::meta::{MAGIC, Meta, Section, StateMeta};
 use super::piece::{self, Hides, Piece};
 use super::row::{Row, RowKind};
@@ -256,6 +256,26 @@ impl<'r, W: Write> RowWriter<'_, 'r, W> {
                 Ok(())
             }
         }
+    }
+
+    /// Moves list elements from the front of `body` to the open piece with one copy. It leaves any that is large,
+    /// expired or malformed, and those after it, to [`Self::push`].
+    #[inline]
+    pub(crate) fn take_elements(&mut self, body: &mut &[u8], horizon: Horizon) {
+        let (state, room) =
+            (&mut self.table.meta.states[self.state], self.piece_bytes.saturating_sub(self.table.body.len()));
+        let front = &body[..body.len().min(room)];
+        let (mut rest, mut len, mut unstamped) = (front, 0, 0);
+        while let Some(entry) = Entry::take(&mut rest, false).filter(|it| !horizon.expired(it.stamp_ms)) {
+            match entry.stamp_ms {
+                None => unstamped += 1,
+                Some(_) => state.count(&entry),
+            }
+            len = front.len() - rest.len();
+        }
+        state.unstamped += unstamped;
+        self.table.body.extend_from_slice(&front[..len]);
+        *body = &body[len..];
     }
 
     /// Ends the piece and its block with `tail`. The row goes on in the next block.

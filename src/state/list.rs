@@ -104,10 +104,7 @@ impl<'k, T, C: Codec<T>> List<'k, T, C> {
             cell.scratch.ends.push(cell.scratch.value.len());
         }
         cell.together(|Cell { writer, state, scratch, .. }| {
-            if replace {
-                writer.clear(*state, &key)?;
-            }
-            parts(&scratch.value, &scratch.ends).try_for_each(|element| writer.append(*state, &key, element))
+            writer.extend(*state, &key, replace, parts(&scratch.value, &scratch.ends).map(|element| Ok(element.into())))
         })
     }
 

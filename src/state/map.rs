@@ -167,10 +167,7 @@ impl<'k, M: Key + ?Sized, T, C: Codec<T>> Map<'k, M, T, C> {
         }
         cell.together(|Cell { writer, state, scratch, .. }| {
             let mut parts = parts(&scratch.value, &scratch.ends);
-            while let (Some(map_key), Some(value)) = (parts.next(), parts.next()) {
-                writer.map_put(*state, &key, map_key, value)?;
-            }
-            Ok(())
+            writer.map_put_all(*state, &key, std::iter::from_fn(|| Some(Ok((parts.next()?, parts.next()?.into())))))
         })
     }
 

@@ -77,15 +77,15 @@ fn write(writer: &mut Writer, code: u32, state: State, cursor: &mut ListCursor, 
         PUT => writer.put(id, row, layout.item(input.field()?)?),
         CLEAR => writer.clear(id, row),
         APPEND | REPLACE_LIST => {
-            if code == REPLACE_LIST {
-                writer.clear(id, row)?;
-            }
-            (0..input.u32()?).try_for_each(|_| writer.append(id, row, layout.item(input.field()?)?))
+            writer.extend(id, row, code == REPLACE_LIST, (0..input.u32()?).map(|_| layout.item(input.field()?)))
         }
         MOVE_LIST => move_list(writer, id, row, &row.in_namespace(input.field()?)?, cursor),
-        MAP_PUT => {
-            (0..input.u32()?).try_for_each(|_| writer.map_put(id, row, input.field()?, layout.item(input.field()?)?))
-        }
+        MAP_PUT => match input.u32()? {
+            1 => writer.map_put(id, row, input.field()?, layout.item(input.field()?)?),
+            count => {
+                writer.map_put_all(id, row, (0..count).map(|_| Ok((input.field()?, layout.item(input.field()?)?))))
+            }
+        },
         MAP_REMOVE => writer.map_remove(id, row, input.field()?),
         SET_TIMER => writer.set_timer(id, row, input.i64()?),
         CANCEL_TIMER => writer.cancel_timer(id, row, input.i64()?),

@@ -15,7 +15,7 @@ use crate::engine::config::Tuning;
 use crate::engine::layer::{Layer, MapMerge, combined_hides};
 use crate::error::{Error, Result};
 use crate::fs::FileWriter;
-use crate::sst::{Entry, FileId, Hides, Horizon, Row, RowKind, Span, TableWriter};
+use crate::sst::{Entry, FileId, Hides, Horizon, Row, RowKind, RowWriter, Span, TableWriter};
 
 /// One write in this many is looked up in older runs, to estimate how much garbage they hold.
 const SAMPLE_INTERVAL: u64 = 32;
@@ -71,6 +71,9 @@ impl Tally {
         expired
     }
 }
+
+/// The row that is being written, once it has its first entry.
+type OpenRow<'a, 'w, 'r> = Option<&'a mut RowWriter<'w, 'r, Box<dyn FileWriter>>>;
 
 /// The older runs' view of one row. Most rows never ask for it.
 struct Older<'a, 'r> {
@@ -152,8 +155,9 @@ impl<'a> RunWriter<'a> {
             RowKind::List => {
                 let hides = combined_hides(layers);
                 let mut layers = layers.iter_mut().rev().peekable();
-                self.write_entries(&mut older, hides, |tally, _| {
+                self.write_entries(&mut older, hides, |tally, _, mut open| {
                     while let Some(layer) = layers.peek_mut() {
+                        open.iter_mut().for_each(|open| open.take_elements(&mut layer.body, horizon));
                         match layer.next(false)? {
                             Some(entry) if tally.is_expired(horizon, &entry) => {}
                             Some(entry) => return Ok(Some(entry)),
@@ -166,7 +170,7 @@ impl<'a> RunWriter<'a> {
             RowKind::Map => {
                 let hides = combined_hides(layers);
                 let mut merge = MapMerge::new(layers, &[])?;
-                self.write_entries(&mut older, hides, |tally, older| {
+                self.write_entries(&mut older, hides, |tally, older, _| {
                     while let Some(entry) = merge.next()? {
                         let (key, exposed) = (entry.map_key(), !hides.covers(entry.map_key()));
                         let weight = if exposed { tally.weight(entry.encoded_len() > SAMPLED_BYTES_MAX) } else { 0 };
@@ -207,9 +211,9 @@ impl<'a> RunWriter<'a> {
         &mut self,
         older: &mut Older<'a, 'r>,
         mut hides: Hides<'r>,
-        mut next: impl FnMut(&mut Tally, &mut Older<'a, 'r>) -> Result<Option<Entry<'r>>>,
+        mut next: impl FnMut(&mut Tally, &mut Older<'a, 'r>, OpenRow<'_, '_, 'r>) -> Result<Option<Entry<'r>>>,
     ) -> Result<()> {
-        let mut entry = next(&mut self.tally, older)?;
+        let mut entry = next(&mut self.tally, older, None)?;
         if !self.account(older, hides, entry)? {
             return Ok(());
         }
@@ -222,7 +226,7 @@ impl<'a> RunWriter<'a> {
             let mut writer = open.table.row(older.state.for_table(), &older.row, hides).map_err(failed)?;
             while let Some(current) = entry {
                 writer.push(current).map_err(failed)?;
-                entry = next(&mut self.tally, older)?;
+                entry = next(&mut self.tally, older, Some(&mut writer))?;
                 if is_full(writer.table(), limits) {
                     break;
                 }

@@ -26,6 +26,8 @@ const KNOWN: u16 = WHOLE;
 const REFERENCED: u16 = 4;
 /// The row was too large to load, and is not worth trying again.
 const LARGE: u16 = 8;
+/// A longer addition to a list goes to the memtable alone. A second copy costs more than reading it from there.
+const EXTENSION_BYTES_MAX: usize = 512;
 /// How many records ahead eviction loads index entries.
 const PREFETCH_RECORDS: usize = 8;
 
@@ -204,7 +206,8 @@ impl Cache {
         change: Change<'_>,
     ) {
         let complete = self.is_complete(state);
-        let room = if complete || change.replaces_row() { change.room() } else { 0 };
+        let bypasses = matches!(change, Change::Extend { body, replaces: false } if body.len() > EXTENSION_BYTES_MAX);
+        let room = if (complete && !bypasses) || change.replaces_row() { change.room() } else { 0 };
         let (place, address) = self.find_or_add(state, key, room);
         let header = self.rows.header(address);
         let (known, len) = (header.has(KNOWN), usize::from(header.body_len));
@@ -213,10 +216,14 @@ impl Cache {
             Change::Set(entry) => entry.encoded_len() <= INLINE_BYTES_MAX,
             Change::Append(entry) => len + entry.encoded_len() <= INLINE_BYTES_MAX,
             Change::Put(entry) => entry.encoded_len() <= INLINE_BYTES_MAX,
-            Change::RemoveBelow(_) | Change::Clear => true,
+            Change::Extend { body, replaces } => replaces || len + body.len() <= INLINE_BYTES_MAX,
+            Change::PutAll(_) | Change::RemoveBelow(_) | Change::Clear => true,
         };
         if !fits {
             return self.forget_at(address, LARGE);
+        }
+        if bypasses {
+            return self.forget_at(address, 0);
         }
         if known || change.replaces_row() {
             let (link, moved) = (header.link, self.rows.apply(address, change));
@@ -278,18 +285,14 @@ impl Cache {
         state: StateIndex,
         kind: RowKind,
         key: &RowKey<'_>,
-        mut body: &[u8],
+        body: &[u8],
     ) -> Address {
         let inline = kind != RowKind::Map || body.len() <= LEAF_BYTES_MAX;
         let (place, mut address) = self.find_or_add(state, key, if inline { body.len() } else { 0 });
         let header = self.rows.header(address);
         header.flags = header.flags & !LARGE | KNOWN;
-        if inline {
-            address = self.rows.set_body(address, body);
-        }
-        while !inline && !body.is_empty() {
-            address = self.rows.apply(address, Change::Put(take_own(&mut body, true)));
-        }
+        address =
+            if inline { self.rows.set_body(address, body) } else { self.rows.apply(address, Change::PutAll(body)) };
         self.index.set(place, address);
         address
     }

@@ -13,7 +13,7 @@ use crate::sst::Entry;
 
 const WRITES_MAX: usize = 16;
 /// Copying more than this costs as much as a miss.
-const WRITE_BYTES_MAX: usize = 512;
+const WRITE_BYTES_MAX: usize = 2048;
 /// A smaller cache stays in the processor's own.
 const CACHE_BYTES_MIN: usize = 1 << 20;
 
@@ -46,6 +46,8 @@ fn with_bytes<'a>(change: Change<'_>, map_key: &'a [u8], value: &'a [u8]) -> Cha
         Change::Set(it) => Change::Set(entry(it)),
         Change::Append(it) => Change::Append(entry(it)),
         Change::Put(it) => Change::Put(entry(it)),
+        Change::Extend { replaces, .. } => Change::Extend { body: value, replaces },
+        Change::PutAll(_) => Change::PutAll(value),
         Change::RemoveBelow(_) => Change::RemoveBelow(map_key),
         Change::Clear => Change::Clear,
     }
@@ -64,6 +66,7 @@ impl Pending {
     ) {
         let (map_key, value) = match (change, change.entry()) {
             (Change::RemoveBelow(floor), _) => (floor, &[][..]),
+            (Change::Extend { body, .. } | Change::PutAll(body), _) => (&[][..], body),
             (_, entry) => entry.map_or_else(Default::default, |it| (it.map_key(), it.value.unwrap_or_default())),
         };
         let parts = [key.key, key.namespace, map_key, value];

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::arena::{Address, Arena, Header, Record};
 use super::spill::{self, Chunks, LEAF_BYTES_MAX, Spill, Tree};
 use crate::budget::{Budget, HeapLease};
-use crate::engine::layer::{Layer, More};
+use crate::engine::layer::{Layer, More, take_own};
 use crate::sst::{Entry, Hides};
 
 /// The largest value or list that stays in its record.
@@ -26,6 +26,13 @@ pub(in crate::engine) enum Change<'a> {
     Append(Entry<'a>),
     /// Puts a map entry or a tombstone.
     Put(Entry<'a>),
+    /// Adds encoded list elements, of at most [`INLINE_BYTES_MAX`] together.
+    Extend {
+        body: &'a [u8],
+        replaces: bool,
+    },
+    /// Puts encoded map entries, of as much, in any order.
+    PutAll(&'a [u8]),
     /// Removes the map entries with smaller keys.
     RemoveBelow(&'a [u8]),
     Clear,
@@ -36,20 +43,22 @@ impl<'a> Change<'a> {
     pub(in crate::engine) fn entry(&self) -> Option<Entry<'a>> {
         match self {
             Self::Set(entry) | Self::Append(entry) | Self::Put(entry) => Some(*entry),
-            Self::RemoveBelow(_) | Self::Clear => None,
+            _ => None,
         }
     }
 
     /// Whether nothing of the row's former content remains.
     #[inline(always)]
     pub(in crate::engine) fn replaces_row(&self) -> bool {
-        matches!(self, Self::Set(_) | Self::Clear)
+        matches!(self, Self::Set(_) | Self::Clear | Self::Extend { replaces: true, .. })
     }
 
     /// The room that a new record should have for this change.
     #[inline(always)]
     pub(super) fn room(&self) -> usize {
         match (self, self.entry().map_or(0, |entry| entry.encoded_len())) {
+            (Self::Extend { body, .. }, _) => body.len(),
+            (Self::PutAll(body), _) => body.len().min(LEAF_BYTES_MAX),
             (Self::Append(_) | Self::Put(_), len @ ..=64) => 2 * len,
             (_, len @ ..=INLINE_BYTES_MAX) => len,
             _ => 0,
@@ -171,20 +180,48 @@ impl Rows {
         }
     }
 
+    fn apply_each(&mut self, mut address: Address, mut body: &[u8], keyed: bool) -> Address {
+        while !body.is_empty() {
+            let entry = take_own(&mut body, keyed);
+            address = self.apply(address, if keyed { Change::Put(entry) } else { Change::Append(entry) });
+        }
+        address
+    }
+
+    fn extend(&mut self, mut address: Address, body: &[u8]) -> Address {
+        let (header, room) = self.arena.get_mut(address);
+        let (old_len, len) = (usize::from(header.body_len), usize::from(header.body_len) + body.len());
+        if header.has(SPILLED) || len > INLINE_BYTES_MAX {
+            return self.apply_each(address, body, false);
+        }
+        if len > room.len() {
+            address = self.arena.relocate(address, (len + old_len).min(INLINE_BYTES_MAX));
+        }
+        let (header, room) = self.arena.get_mut(address);
+        room[old_len..len].copy_from_slice(body);
+        header.body_len = len as u16;
+        address
+    }
+
     fn apply_any(&mut self, mut address: Address, change: Change<'_>) -> Address {
         if change.replaces_row() {
             self.truncate(address);
             self.header(address).flags |= WHOLE;
+        }
+        match change {
+            Change::Extend { body, .. } => return self.extend(address, body),
+            Change::PutAll(body) => return self.apply_each(address, body, true),
+            _ => {}
         }
         let record = self.arena.get(address);
         let (body, whole) = (record.body(), record.header.has(WHOLE));
         let entry = change.entry().filter(|entry| entry.value.is_some() || !whole);
         if !record.header.has(SPILLED) {
             let (range, bytes_max) = match change {
-                Change::Clear => return address,
                 Change::Set(_) | Change::Append(_) => (body.len()..body.len(), INLINE_BYTES_MAX),
                 Change::Put(put) => (spill::locate(body, put.map_key()), LEAF_BYTES_MAX),
                 Change::RemoveBelow(floor) => (0..spill::locate(body, floor).start, LEAF_BYTES_MAX),
+                _ => return address,
             };
             // Only a tree can remember a floor.
             let needs_floor = matches!(change, Change::RemoveBelow(_)) && !whole;
