@@ -125,16 +125,17 @@ final class Checkpoint extends AsyncSnapshotCallable<SnapshotResult<KeyedStateHa
 
     private StreamStateHandle write(CheckpointedStateScope scope, ThrowingConsumer<OutputStream, IOException> content)
             throws IOException {
-        CheckpointStateOutputStream out = streams.createCheckpointStateOutputStream(scope);
-        snapshotCloseableRegistry.registerCloseable(out);
-        // After a failure, the registry closes the stream, which deletes its file.
-        content.accept(out);
-        if (!snapshotCloseableRegistry.unregisterCloseable(out)) {
-            throw new IOException("Checkpoint " + id + " was cancelled.");
+        // Closing a stream that has not given its handle deletes its file.
+        try (CheckpointStateOutputStream out = streams.createCheckpointStateOutputStream(scope)) {
+            snapshotCloseableRegistry.registerCloseable(out);
+            content.accept(out);
+            if (!snapshotCloseableRegistry.unregisterCloseable(out)) {
+                throw new IOException("Checkpoint " + id + " was cancelled.");
+            }
+            StreamStateHandle handle = out.closeAndGetHandle();
+            written.add(handle);
+            return handle;
         }
-        StreamStateHandle handle = out.closeAndGetHandle();
-        written.add(handle);
-        return handle;
     }
 
     /** Returns null if there is no local copy, which never fails a checkpoint. */
