@@ -67,10 +67,18 @@ final class NativeRestore<K> {
         List<String> missing = List.of(Native.adopt(opening, manifests.toArray(byte[][]::new)));
         transfers.each(missing, name -> download(opening, name));
         if (!missing.isEmpty()) {
-            parameters.getCustomInitializationMetrics().addMetric(
-                    MetricNames.DOWNLOAD_STATE_DURATION, TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - started));
+            report(MetricNames.DOWNLOAD_STATE_DURATION, started);
         }
+        long downloaded = System.nanoTime();
         store.finish();
+        if (!handles.isEmpty()) {
+            report(MetricNames.RESTORE_STATE_DURATION, downloaded);
+        }
+    }
+
+    private void report(String duration, long sinceNanos) {
+        parameters.getCustomInitializationMetrics()
+                .addMetric(duration, TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - sinceNanos));
     }
 
     private void checkKeySerializer(StateSerializerProvider<K> serializers, TypeSerializerSnapshot<K> stored)
