@@ -41,9 +41,10 @@ class CheckpointScheduleTest {
     private Twins twins;
 
     @ParameterizedTest(name = "seed {0}")
-    @ValueSource(longs = {1, 2, 3, 4, 5, 6})
+    @ValueSource(longs = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12})
     void retainedCheckpointsRestoreExactlyAndNothingLeaks(long seed) throws Exception {
         random = new Random(seed);
+        job.retainedMax = seed % 4 == 0 ? 2 : 1;
         twins = new Twins(slot, StateTtlConfig.DISABLED, seed);
         twins.run(300);
         for (int step = 0; step < 200; step++) {
@@ -56,7 +57,7 @@ class CheckpointScheduleTest {
             }
         }
         abortBefore(Long.MAX_VALUE);
-        assertThat(job.retained).hasSize(2);
+        assertThat(job.retained).hasSize(job.retainedMax);
         // The registry drops an aborted checkpoint's files once later ones subsume it.
         job.checkpoint(twins.subject.backend);
         job.checkpoint(twins.subject.backend);

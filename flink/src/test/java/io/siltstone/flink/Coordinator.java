@@ -55,12 +55,13 @@ final class Coordinator {
     static final SnapshotType NATIVE = SavepointType.savepoint(SavepointFormatType.NATIVE);
     static final SnapshotType CANONICAL = SavepointType.savepoint(SavepointFormatType.CANONICAL);
 
-    private static final int RETAINED = 2;
-
     final Path directory;
 
     /** Completed checkpoints, oldest first. */
     final Deque<Snapshot> retained = new ArrayDeque<>();
+
+    /** With one, which is Flink's default, files are deleted soonest. */
+    int retainedMax = 1;
 
     /** Where subtasks write. */
     CheckpointStorageWorkerView workerView;
@@ -212,7 +213,7 @@ final class Coordinator {
             }
             if (!type.isSavepoint()) {
                 retained.add(this);
-                if (retained.size() > RETAINED) {
+                if (retained.size() > retainedMax) {
                     retained.remove().discard();
                 }
                 registry.unregisterUnusedState(retained.element().id);

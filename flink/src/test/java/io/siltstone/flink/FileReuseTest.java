@@ -3,6 +3,7 @@ package io.siltstone.flink;
 import static io.siltstone.flink.Slot.SILTSTONE;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -65,11 +66,29 @@ class FileReuseTest {
     @Test
     void aLateConfirmationDoesNotReviveFilesThatWereUploadedAgain() throws Exception {
         var first = job.begin(CheckpointType.CHECKPOINT, backend).upload().complete();
-        // These two subsume the first, so the registry deletes its copies.
-        job.begin(CheckpointType.CHECKPOINT, backend).upload().complete();
+        // This subsumes the first, so the registry deletes its copies.
         job.begin(CheckpointType.CHECKPOINT, backend).upload().complete();
         first.confirm();
         assertThat(slot.contentsOf(job.checkpoint(backend).handles())).isEqualTo(expected);
+    }
+
+    @Test
+    void aRunningCheckpointTakesOverFilesThatAreConfirmedMeanwhile() throws Exception {
+        var first = job.begin(CheckpointType.CHECKPOINT, backend);
+        var second = job.begin(CheckpointType.CHECKPOINT, backend);
+        first.upload().complete().confirm();
+        assertThat(second.upload().complete().placeholders()).hasSameSizeAs(first.sent().getSharedState());
+        assertThat(slot.contentsOf(second.handles())).isEqualTo(expected);
+    }
+
+    @Test
+    void aRunningCheckpointTakesOverNothingThatOneInBetweenUploadedAgain() throws Exception {
+        var first = job.begin(CheckpointType.CHECKPOINT, backend).upload();
+        var second = job.begin(CheckpointType.CHECKPOINT, backend).upload();
+        var third = job.begin(CheckpointType.CHECKPOINT, backend);
+        first.complete().confirm();
+        second.complete();
+        assertThat(slot.contentsOf(third.upload().complete().handles())).isEqualTo(expected);
     }
 
     @Test
@@ -95,10 +114,10 @@ class FileReuseTest {
 
     @Test
     void aFullCheckpointReusesNothingAndBecomesTheBase() throws Exception {
-        var before = job.checkpoint(backend);
-        var full = job.take(CheckpointType.FULL_CHECKPOINT, backend);
-        assertThat(full.files()).doesNotContainAnyElementsOf(before.files());
-        assertThat(job.checkpoint(backend).files()).containsAnyElementsOf(full.files());
+        List<Path> before = job.checkpoint(backend).files();
+        List<Path> full = job.take(CheckpointType.FULL_CHECKPOINT, backend).files();
+        assertThat(full).doesNotContainAnyElementsOf(before);
+        assertThat(job.checkpoint(backend).files()).containsAnyElementsOf(full);
     }
 
     @Test
