@@ -8,8 +8,8 @@ use std::sync::Arc;
 use super::arena::{Address, Arena, Link, Page, Record};
 use super::index::{Index, Place};
 use super::memtable::Memtable;
-use super::rows::{Change, INLINE_BYTES_MAX, Rows, SPILLED, Spills, WHOLE};
-use super::spill::{LEAF_BYTES_MAX, Spill, locate};
+use super::rows::{Change, Rows, SPILLED, Spills, WHOLE};
+use super::spill::{INLINE_BYTES_MAX, LEAF_BYTES_MAX, Spill, leaf_bytes_max, locate};
 use crate::budget::Budget;
 use crate::engine::catalog::StateIndex;
 use crate::engine::key::RowKey;
@@ -287,7 +287,9 @@ impl Cache {
         key: &RowKey<'_>,
         body: &[u8],
     ) -> Address {
-        let inline = kind != RowKind::Map || body.len() <= LEAF_BYTES_MAX;
+        let inline = kind != RowKind::Map
+            || body.len() <= LEAF_BYTES_MAX
+            || body.len() <= leaf_bytes_max(take_own(&mut &body[..], true).encoded_len());
         let (place, mut address) = self.find_or_add(state, key, if inline { body.len() } else { 0 });
         let header = self.rows.header(address);
         header.flags = header.flags & !LARGE | KNOWN;

@@ -3,13 +3,11 @@
 use std::ops::Range;
 
 use super::arena::{Address, Arena, Header, Record};
-use super::spill::{self, Chunks, LEAF_BYTES_MAX, Spill, Tree};
+use super::spill::{self, Chunks, INLINE_BYTES_MAX, LEAF_BYTES_MAX, Spill, Tree, leaf_bytes_max};
 use crate::budget::{Budget, HeapLease};
 use crate::engine::layer::{Layer, More, take_own};
 use crate::sst::{Entry, Hides};
 
-/// The largest value or list that stays in its record.
-pub(super) const INLINE_BYTES_MAX: usize = 4 << 10;
 /// The lease for spills moves in steps of this size, so that most writes do not touch the shared counter.
 const LEASE_STEP_BYTES: usize = 16 << 10;
 
@@ -219,8 +217,10 @@ impl Rows {
         if !record.header.has(SPILLED) {
             let (range, bytes_max) = match change {
                 Change::Set(_) | Change::Append(_) => (body.len()..body.len(), INLINE_BYTES_MAX),
-                Change::Put(put) => (spill::locate(body, put.map_key()), LEAF_BYTES_MAX),
-                Change::RemoveBelow(floor) => (0..spill::locate(body, floor).start, LEAF_BYTES_MAX),
+                Change::Put(put) => {
+                    (spill::locate(body, put.map_key()), leaf_bytes_max(put.encoded_len()).max(body.len()))
+                }
+                Change::RemoveBelow(floor) => (0..spill::locate(body, floor).start, INLINE_BYTES_MAX),
                 _ => return address,
             };
             // Only a tree can remember a floor.

@@ -10,11 +10,20 @@ use crate::cpu::prefetch;
 use crate::engine::layer::{Layer, MapKey, MapKeyRef, More, compare, skip_own, take_own};
 use crate::sst::{Entry, Hides};
 
-/// Maps are searched linearly up to this size, in a record or in a leaf.
+/// Maps of small entries are searched linearly up to this size, in a record or in a leaf.
 pub(super) const LEAF_BYTES_MAX: usize = 448;
+/// The largest body that stays in its record.
+pub(super) const INLINE_BYTES_MAX: usize = 4 << 10;
 const CHUNK_BYTES: usize = 16 << 10;
 /// What a leaf or chunk costs beyond its bytes: its place in the tree, and the allocator's header.
 const OVERHEAD_BYTES: usize = 96;
+
+/// The size of a record or leaf with entries of this length. A search costs by their number, and a leaf for every few
+/// long entries would keep the allocator busy.
+#[inline(always)]
+pub(super) fn leaf_bytes_max(entry_len: usize) -> usize {
+    entry_len.saturating_mul(12).clamp(LEAF_BYTES_MAX, INLINE_BYTES_MAX)
+}
 
 pub(super) enum Spill {
     Chunks(Chunks),
@@ -166,10 +175,10 @@ impl Tree {
         };
         prefetch_all(leaf);
         let (range, len, old_len) = (locate(leaf, map_key), entry.map_or(0, Entry::encoded_len), leaf.len());
-        let new_len = old_len - range.len() + len;
+        let (new_len, bytes_max) = (old_len - range.len() + len, leaf_bytes_max(len));
         self.bytes -= leaf.capacity();
         if new_len > leaf.capacity() {
-            leaf.reserve_exact(new_len.max(LEAF_BYTES_MAX + 64) - old_len);
+            leaf.reserve_exact(new_len.max(bytes_max + len.max(64).min(bytes_max / 4)) - old_len);
         }
         leaf.resize(new_len.max(old_len), 0);
         leaf.copy_within(range.end..old_len, range.start + len);
@@ -177,18 +186,24 @@ impl Tree {
         entry.inspect(|entry| entry.put(&mut leaf[range.start..range.start + len]));
 
         // A leaf that grows at its end is cut there, so that ascending keys leave full leaves behind.
-        let split = match new_len > LEAF_BYTES_MAX.max(old_len) {
+        let split = match new_len > bytes_max.max(old_len) {
             true if range.start == old_len => Some(range.start).filter(|at| *at > 0),
             true => middle(leaf),
             false => None,
         };
-        let upper = split.map(|at| leaf.split_off(at));
-        if leaf.capacity() > 2 * leaf.len().max(LEAF_BYTES_MAX) {
+        let upper = split.map(|at| {
+            // Room for a full leaf, so that all of one map's allocations have one size and none grows.
+            let mut upper = Vec::with_capacity(leaf.capacity().min(2 * bytes_max).max(leaf.len() - at));
+            upper.extend_from_slice(&leaf[at..]);
+            leaf.truncate(at);
+            (separator(leaf, &upper), upper)
+        });
+        if leaf.capacity() > 2 * leaf.len().max(leaf_bytes_max(len.max(range.len()))) {
             leaf.shrink_to_fit();
         }
         self.bytes += leaf.capacity();
-        if let Some(upper) = upper {
-            self.insert(MapKey(take_own(&mut &upper[..], true).map_key().into()), upper);
+        if let Some((key, upper)) = upper {
+            self.insert(key, upper);
         } else if new_len == 0 {
             let key = key.clone();
             self.remove(&key);
@@ -212,6 +227,16 @@ impl Tree {
             first.remove();
         }
     }
+}
+
+/// The shortest key that is above all of `lower` and not above any of `upper`. It usually needs no allocation.
+fn separator(mut lower: &[u8], mut upper: &[u8]) -> MapKey {
+    let (mut last, first) = (&[][..], skip_own(&mut upper));
+    while !lower.is_empty() {
+        last = skip_own(&mut lower);
+    }
+    let common = last.iter().zip(first).take_while(|(a, b)| a == b).count();
+    MapKey(first[..=common].into())
 }
 
 /// The boundary between two entries that is nearest above the middle, or else the last one.
