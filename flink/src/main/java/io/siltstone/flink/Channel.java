@@ -6,6 +6,7 @@ import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Arrays;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.flink.api.common.typeutils.TypeSerializer;
 import org.apache.flink.core.memory.DataInputDeserializer;
 import org.apache.flink.core.memory.DataOutputSerializer;
@@ -16,6 +17,9 @@ import org.apache.flink.runtime.state.VoidNamespaceSerializer;
  *
  * <p>Writes wait in the buffer for the next read, so that an update and the following get share one native call. A
  * command counts only once it is committed, so a serializer that throws halfway changes nothing.
+ *
+ * <p>A query from another thread sends the waiting writes itself. Committed bytes change only under this object's
+ * lock, so the task takes that to send them, and neither to write nor to read when none are waiting.
  */
 final class Channel {
     // The engine's limits. They are checked here too, so that the call at fault fails and not a later one.
@@ -39,10 +43,15 @@ final class Channel {
     private byte[] received = new byte[256];
     /** The array that holds the last reply, from its start. */
     private byte[] replyBytes = received;
-    private int committed;
+    private final AtomicInteger committed = new AtomicInteger();
+    /** The array with the committed bytes. That of {@link #out} may be replaced at any time. */
+    private volatile byte[] committedBytes;
+    /** How many of those bytes queries have sent. */
+    private int sentByQueries;
+    /** A query's failure to send them, which must fail the task too. */
+    private RuntimeException queryFailure;
     private int rowStart;
     private int rowEnd;
-    private Thread writer;
     private int waitingBytesMax = WAITING_BYTES_MAX;
 
     private Channel(Store store, ByteBuffer mailbox) {
@@ -55,27 +64,36 @@ final class Channel {
         return new Channel(store, store.mailbox());
     }
 
-    /** A channel for the calling thread, which sees that thread's own writes. */
-    Channel forQuery() {
-        if (writer == Thread.currentThread()) {
-            flush();
+    /** A channel for any one thread, which sees all writes so far. */
+    synchronized Channel forQuery() {
+        int start = sentByQueries;
+        sentByQueries = committed.getAcquire();
+        if (start < sentByQueries) {
+            try {
+                Native.call(id, Arrays.copyOfRange(committedBytes, start, sentByQueries), sentByQueries - start);
+            } catch (RuntimeException e) {
+                queryFailure = e;
+            }
         }
+        checkQueries();
         return new Channel(store, null);
     }
 
-    /** From now on, other threads see each write at once. */
-    void writeThrough() {
-        waitingBytesMax = 0;
+    private void checkQueries() {
+        if (queryFailure != null) {
+            throw new SiltstoneException("Earlier writes have failed: " + queryFailure.getMessage(), queryFailure);
+        }
     }
 
     /** Drops the waiting writes, and lets each further one fail at once. */
-    void close() {
-        committed = 0;
-        writeThrough();
+    synchronized void close() {
+        committed.setPlain(0);
+        sentByQueries = 0;
+        waitingBytesMax = 0;
     }
 
     Channel begin(int command, int state) throws IOException {
-        out.setPositionUnsafe(committed);
+        out.setPositionUnsafe(committed.getPlain());
         out.writeInt(command << 24 | state);
         return this;
     }
@@ -213,18 +231,18 @@ final class Channel {
 
     /** Ends a write. */
     void commit() {
-        committed = out.length();
-        if (writer != Thread.currentThread()) {
-            writer = Thread.currentThread();
+        if (committedBytes != out.getSharedBuffer()) {
+            committedBytes = out.getSharedBuffer();
         }
-        if (committed > waitingBytesMax) {
-            send(committed);
+        committed.setRelease(out.length());
+        if (out.length() > waitingBytesMax) {
+            flush();
         }
     }
 
     /** Sends the waiting writes. It comes before each use of the store that is not a command. */
     void flush() {
-        send(committed);
+        send(committed.getPlain());
     }
 
     /** Ends a read. The reply is null if nothing was found, and otherwise valid until the next. */
@@ -249,7 +267,22 @@ final class Channel {
     }
 
     private int send(int length) {
-        committed = 0;
+        if (committed.getPlain() == 0) {
+            return exchange(length);
+        }
+        synchronized (this) {
+            checkQueries();
+            int unsent = length - sentByQueries;
+            if (sentByQueries > 0) {
+                System.arraycopy(out.getSharedBuffer(), sentByQueries, out.getSharedBuffer(), 0, unsent);
+                sentByQueries = 0;
+            }
+            committed.setPlain(0);
+            return exchange(unsent);
+        }
+    }
+
+    private int exchange(int length) {
         if (mailbox == null || length > mailbox.capacity()) {
             return sendLarge(length);
         }
@@ -274,6 +307,7 @@ final class Channel {
         byte[] commands = out.getSharedBuffer();
         if (commands.length > KEPT_BYTES_MAX) {
             out = new DataOutputSerializer(BUFFER_BYTES);
+            committedBytes = null;
         }
         if (mailbox != null) {
             store.tellTime();

@@ -29,7 +29,6 @@ import org.apache.flink.runtime.state.SnapshotResult;
 import org.apache.flink.runtime.state.StateBackend.KeyedStateBackendParameters;
 import org.apache.flink.runtime.state.StateSnapshotTransformer.StateSnapshotTransformFactory;
 import org.apache.flink.runtime.state.heap.HeapPriorityQueueElement;
-import org.apache.flink.runtime.state.internal.InternalKvState;
 import org.apache.flink.runtime.state.metrics.LatencyTrackingStateConfig;
 import org.apache.flink.runtime.state.metrics.SizeTrackingStateConfig;
 import org.apache.flink.util.StateMigrationException;
@@ -106,15 +105,6 @@ final class SiltstoneKeyedStateBackend<K> extends AbstractKeyedStateBackend<K> {
                     access, ((AggregatingStateDescriptor) descriptor).getAggregateFunction());
             default -> throw new SiltstoneException("State of type " + descriptor.getType() + " is not supported.");
         };
-    }
-
-    @Override
-    @SuppressWarnings("deprecation")
-    public void publishQueryableStateIfEnabled(StateDescriptor<?, ?> descriptor, InternalKvState<?, ?, ?> state) {
-        if (descriptor.isQueryable()) {
-            channel.writeThrough();
-        }
-        super.publishQueryableStateIfEnabled(descriptor, state);
     }
 
     @Override
