@@ -94,6 +94,10 @@ pub enum Error {
     #[error("the store must be reopened, since a change stopped halfway: {0}")]
     Abandoned(#[source] Box<Error>),
 
+    /// A reader has nothing to answer from yet. Ask again after the next checkpoint.
+    #[error("{0}")]
+    Unavailable(String),
+
     /// The store was closed before the work finished.
     #[error("the store was closed before the work finished")]
     Closed,

@@ -9,6 +9,7 @@ mod cpu;
 pub mod engine;
 mod error;
 pub mod fs;
+pub mod inspect;
 #[cfg(test)]
 mod interleavings;
 mod sst;
@@ -17,7 +18,7 @@ mod sync;
 
 pub use budget::Budget;
 pub use checkpoint::{
-    Checkpoint, CheckpointId, CheckpointInfo, CheckpointReport, Cleanup, CleanupReport, Coordinator,
+    Checkpoint, CheckpointId, CheckpointInfo, CheckpointReport, CheckpointTotals, Cleanup, CleanupReport, Coordinator,
     CoordinatorBuilder, Location, OperatorInfo, Preparation, Prepared, Progress, RestoreReport, Start, Tally, Ticket,
 };
 pub use error::{Error, Result};
@@ -27,9 +28,9 @@ pub use fs::{Clock, ManualClock, SystemClock};
 pub use object_store;
 pub use state::{
     Aggregate, AggregatingHandle, AggregatingState, Backend, BroadcastHandle, BroadcastState, Builder, Descriptor,
-    Handle, Key, Keyed, ListHandle, ListState, MapHandle, MapState, OperatorDescriptor, OperatorHandle,
-    OperatorListHandle, OperatorListState, ReducingHandle, ReducingState, Store, Timer, TimerHandle, TimerState, Ttl,
-    ValueHandle, ValueState, key_group, kinds, views,
+    Handle, Key, Keyed, ListHandle, ListState, MapHandle, MapState, Metrics, OperatorDescriptor, OperatorHandle,
+    OperatorListHandle, OperatorListState, Publication, Query, Reader, ReducingHandle, ReducingState, Store, Timer,
+    TimerHandle, TimerState, Ttl, ValueHandle, ValueState, key_group, kinds, views,
 };
 
 /// What the targets in `fuzz/` need beyond the public interface.

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use super::commit::Contents;
+use super::commit::{Contents, Subtask};
 use super::coordinator::{Coordinator, Ticket};
 use super::handle::{Checkpoint, Outcome, Running};
 use super::location::Location;
 use super::name::CheckpointId;
-use super::report::CheckpointReport;
+use super::report::{CheckpointReport, CheckpointTotals};
 use super::savepoint;
 use super::subtask::Uploader;
 use crate::budget::{Budget, Lane, Monitor, catching_panics};
-use crate::engine::{Engine, PendingSnapshot};
+use crate::engine::{Engine, PendingSnapshot, Snapshot};
 use crate::error::{Error, Result};
 use crate::fs::monotonic_now;
 use crate::sync::Mutex;
@@ -27,6 +27,9 @@ pub(crate) type Observer = Box<dyn FnMut(&CheckpointReport) + Send>;
 
 /// Is called once the location is known to hold a checkpoint.
 pub(crate) type OnResumable = Box<dyn FnOnce() + Send>;
+
+/// Is given a checkpoint's snapshot once it is durable, and told whether it is committed too.
+pub(crate) type OnStored = Box<dyn FnOnce(CheckpointId, &Snapshot, bool) + Send>;
 
 pub(crate) enum Purpose {
     Checkpoint,
@@ -41,6 +44,7 @@ struct Request {
     purpose: Purpose,
     snapshot: PendingSnapshot,
     contents: Contents,
+    on_stored: OnStored,
     started: Instant,
     pause: Duration,
 }
@@ -58,6 +62,7 @@ struct Worker {
     coordinator: Option<Coordinator>,
     observer: Observer,
     on_resumable: Option<OnResumable>,
+    totals: Arc<Mutex<CheckpointTotals>>,
 }
 
 struct Shared {
@@ -76,6 +81,12 @@ impl Shared {
         while let Some(request) = self.queue.update(next) {
             let running = request.running.clone();
             let outcome = catching_panics(|| self.worker.lock().complete(request));
+            if let Err(error) = &outcome {
+                let worker = self.worker.lock();
+                worker.totals.lock().failed += 1;
+                let Subtask { uid, index, .. } = &worker.uploader.subtask;
+                tracing::warn!(uid, subtask = index, id = running.id.0, %error, "a checkpoint failed");
+            }
             running.end(outcome);
         }
     }
@@ -84,7 +95,7 @@ impl Shared {
 impl Worker {
     fn complete(
         &mut self,
-        Request { running, purpose, snapshot, contents, started, pause }: Request,
+        Request { running, purpose, snapshot, contents, on_stored, started, pause }: Request,
     ) -> Result<Outcome> {
         running.check(false)?;
         if let Purpose::Savepoint(target) = &purpose {
@@ -92,7 +103,19 @@ impl Worker {
         }
         let snapshot = snapshot.wait()?.readable(|file| self.uploader.has_uploaded(file))?;
         let prepared = self.uploader.prepare(running.id, &snapshot, contents, &|| running.check(false))?;
+        let (totals, (new_bytes, total_bytes)) = (&self.totals, prepared.bytes());
+        let Subtask { uid, index, .. } = &self.uploader.subtask;
+        let completed = |committed| {
+            on_stored(running.id, &snapshot, committed);
+            let (duration, mut totals) = (monotonic_now() - started, totals.lock());
+            (totals.completed, totals.uploaded_bytes) = (totals.completed + 1, totals.uploaded_bytes + new_bytes);
+            (totals.last_total_bytes, totals.last_pause, totals.last_duration) = (total_bytes, pause, duration);
+            drop(totals);
+            let (id, verb) = (running.id.0, if committed { "completed" } else { "prepared" });
+            tracing::info!(uid, subtask = index, id, new_bytes, total_bytes, ?pause, ?duration, "{verb} a checkpoint");
+        };
         let Some(coordinator) = &mut self.coordinator else {
+            completed(false);
             snapshot.keep_for_restart();
             // Nobody tells a subtask of a commit, so it looks, until it has seen one.
             self.on_resumable.take_if(|_| self.uploader.sees_checkpoint()).into_iter().for_each(|it| it());
@@ -101,6 +124,7 @@ impl Worker {
         running.check(true)?;
         let uploading = monotonic_now() - started;
         let report = coordinator.commit([prepared])?;
+        completed(true);
         snapshot.keep_for_restart();
         let report = CheckpointReport { pause, duration: uploading + report.duration, ..report };
         self.on_resumable.take().into_iter().for_each(|it| it());
@@ -121,6 +145,7 @@ pub(crate) struct Checkpointer {
     last_id: u64,
     /// Those that are running or whose outcome has not been looked at, oldest first.
     started: VecDeque<Arc<Running>>,
+    pub(crate) totals: Arc<Mutex<CheckpointTotals>>,
 }
 
 impl Checkpointer {
@@ -132,9 +157,11 @@ impl Checkpointer {
         (interval, timeout): (Duration, Option<Duration>),
     ) -> Self {
         let (budget, commits, last_id) = (uploader.transfers.budget.clone(), coordinator.is_some(), ticket.last_id().0);
-        let worker = Mutex::new(Worker { uploader, coordinator, observer, on_resumable });
+        let totals = Arc::<Mutex<_>>::default();
+        let worker = Mutex::new(Worker { uploader, coordinator, observer, on_resumable, totals: totals.clone() });
         let shared = Arc::new(Shared { queue: Monitor::default(), worker, elapsed: u64::MAX.into() });
-        let checkpointer = Self { shared, budget, interval, timeout, commits, last_id, started: VecDeque::new() };
+        let checkpointer =
+            Self { shared, budget, interval, timeout, commits, last_id, started: VecDeque::new(), totals };
         checkpointer.start_interval();
         checkpointer
     }
@@ -170,7 +197,7 @@ impl Checkpointer {
         &mut self,
         engine: &mut Engine,
         purpose: Purpose,
-        contents: Contents,
+        (contents, on_stored): (Contents, OnStored),
         started: Instant,
     ) -> Result<Checkpoint> {
         let id = self.next_id(&purpose)?;
@@ -195,7 +222,15 @@ impl Checkpointer {
             snapshot.when_ready(move || budget.workers().submit(Lane::Upload, move || shared.drain()));
         }
         let pause = monotonic_now() - started;
-        queue.requests.push_back(Request { running: running.clone(), purpose, snapshot, contents, started, pause });
+        queue.requests.push_back(Request {
+            running: running.clone(),
+            purpose,
+            snapshot,
+            contents,
+            on_stored,
+            started,
+            pause,
+        });
         Ok(Checkpoint(running))
     }
 

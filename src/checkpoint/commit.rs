@@ -1,5 +1,6 @@
 //! The commit record: the one file whose appearance completes a checkpoint of a whole job.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -45,19 +46,43 @@ impl Subtask {
 pub(crate) struct Contents {
     pub(crate) position: Position,
     pub(crate) operator_states: Vec<Arc<OperatorState>>,
+    pub(crate) reading: Arc<Reading>,
+}
+
+/// What a reader needs to know beyond the manifest.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Reading {
+    /// The names of the states that may be served.
+    pub(crate) queryable: BTreeSet<String>,
+    /// If so, the wall clock says nothing about what has expired.
+    pub(crate) ttl_in_event_time: bool,
 }
 
 /// One store's part of a checkpoint.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Part {
-    pub(super) subtask: Subtask,
-    pub(super) contents: Contents,
-    pub(super) manifest: Manifest,
+pub(crate) struct Part {
+    pub(crate) subtask: Subtask,
+    pub(crate) contents: Contents,
+    pub(crate) manifest: Manifest,
     /// One for each file of the manifest.
     pub(super) stored: Vec<Stored>,
 }
 
 impl Part {
+    /// The states that are marked as queryable in each of `parts`.
+    pub(crate) fn queryable(parts: &[Self]) -> BTreeSet<String> {
+        let marks = parts.iter().map(|part| part.contents.reading.queryable.clone());
+        marks.reduce(|all, marked| &all & &marked).unwrap_or_default()
+    }
+
+    /// Each data file once, although subtasks share files after a rescale.
+    pub(super) fn stored_once(parts: &[Self]) -> Vec<Stored> {
+        let mut all: Vec<_> = parts.iter().flat_map(|part| &part.stored).copied().collect();
+        all.sort_unstable_by_key(Stored::name);
+        all.dedup_by_key(|stored| stored.name());
+        all
+    }
+
     pub(super) fn is_sound(&self) -> bool {
         self.subtask.key_groups().is_ok_and(|groups| groups == self.manifest.key_groups())
             && self.stored.iter().map(|stored| stored.packed.file).eq(self.manifest.files().iter().map(|file| file.id))
@@ -112,12 +137,8 @@ impl Commit {
         self.parts.chunk_by(|a, b| a.subtask.uid == b.subtask.uid)
     }
 
-    /// Each data file once, although subtasks share files after a rescale.
     pub(super) fn stored(&self) -> Vec<Stored> {
-        let mut all: Vec<_> = self.parts.iter().flat_map(|part| &part.stored).copied().collect();
-        all.sort_unstable_by_key(Stored::name);
-        all.dedup_by_key(|stored| stored.name());
-        all
+        Part::stored_once(&self.parts)
     }
 
     /// The record and its data.

@@ -9,10 +9,9 @@ use super::cleanup::{self, Cleanup, CleanupReport};
 use super::commit::Commit;
 use super::folder::Folder;
 use super::name::{Attempt, CheckpointId};
+use super::opened::Opened;
 use super::report::Tally;
-use super::savepoint;
 use super::storage::{Directory, Storage};
-use super::transfer::Transfers;
 use crate::error::{Error, Result};
 use crate::fs::{DiskFs, Fs};
 
@@ -92,22 +91,14 @@ impl Location {
         }
     }
 
-    fn checkpoint(&self, id: CheckpointId) -> Result<(Folder, Commit, Transfers)> {
-        let folder = self.folder()?;
-        let commit = Commit::retained(&folder, folder.newest()?, id)?;
-        Ok((folder, commit, Transfers::default()))
-    }
-
     /// Reads all of a checkpoint, and fails with the name of a file that is missing or damaged.
     pub fn verify(&self, id: CheckpointId) -> Result<()> {
-        let (folder, commit, transfers) = self.checkpoint(id)?;
-        transfers.each(&commit.stored(), |stored| stored.verify(&folder, &transfers.budget))
+        Opened::new(self, Some(id))?.verify().into_iter().next().map_or(Ok(()), Err)
     }
 
     /// Copies a checkpoint to `target` as a savepoint. It fails if a running job retires the checkpoint meanwhile.
     pub fn savepoint(&self, id: CheckpointId, target: impl Into<Self>) -> Result<CheckpointInfo> {
-        let (folder, commit, transfers) = self.checkpoint(id)?;
-        savepoint::write(&folder, &commit, &target.into().folder()?, &transfers)
+        Opened::new(self, Some(id))?.savepoint(&target.into())
     }
 
     /// Finds the files that no retained checkpoint needs. A job deletes its own after each checkpoint, so this is

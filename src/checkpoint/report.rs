@@ -76,6 +76,24 @@ impl fmt::Display for CheckpointReport {
     }
 }
 
+/// What a store's checkpoints have cost since it was opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CheckpointTotals {
+    /// Those that were committed, or prepared in a store that has joined a coordinator.
+    pub completed: u64,
+    /// Those that failed or were cancelled.
+    pub failed: u64,
+    /// The compressed bytes of the data files that were uploaded for completed ones.
+    pub uploaded_bytes: u64,
+    /// The same for all files that the last completed one needs.
+    pub last_total_bytes: u64,
+    /// How long the call that started it took.
+    pub last_pause: Duration,
+    /// From that call until it completed.
+    pub last_duration: Duration,
+}
+
 /// What it took to open a store at a checkpoint or savepoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -1,8 +1,7 @@
 //! One store's side of a job: it restores its share of a checkpoint, and uploads its part of each new one.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
 
@@ -11,8 +10,9 @@ use super::coordinator::{Source, Ticket};
 use super::folder::Folder;
 use super::location::Location;
 use super::name::{Attempt, COMMITS, CheckpointId, DATA, Epoch, Name};
+use super::opened::{download, stored_by_file};
 use super::operator::OperatorState;
-use super::report::{RestoreReport, Tally};
+use super::report::RestoreReport;
 use super::share::share_out;
 use super::stored::Stored;
 use super::transfer::Transfers;
@@ -34,6 +34,12 @@ impl Prepared {
     pub fn id(&self) -> CheckpointId {
         self.attempt.id
     }
+
+    /// The length of the files that were uploaded for it, and of all that it needs.
+    pub(super) fn bytes(&self) -> (u64, u64) {
+        let own = self.part.stored.iter().filter(|stored| stored.attempt == self.attempt);
+        (own.map(|it| it.packed.bytes).sum(), self.part.stored.iter().map(|it| it.packed.bytes).sum())
+    }
 }
 
 /// What a store starts with, beside its files.
@@ -45,12 +51,14 @@ pub(crate) struct Restored {
     /// Which of them is this store's own, if it was not rescaled.
     pub(crate) own_position: Option<usize>,
     pub(crate) operator_states: Vec<Arc<OperatorState>>,
+    /// The marks of states stay until those are registered.
+    pub(crate) queryable: BTreeSet<String>,
 }
 
 pub(crate) struct Uploader {
     folder: Folder,
     epoch: Epoch,
-    subtask: Subtask,
+    pub(super) subtask: Subtask,
     pub(super) transfers: Transfers,
     /// The files of the last snapshot that are durable in the location, committed or not.
     uploaded: HashMap<FileId, Stored>,
@@ -95,10 +103,8 @@ impl Uploader {
         };
         uploader.check_coverage(parts)?;
 
-        let stored: HashMap<FileId, Stored> =
-            parts.iter().flat_map(|part| &part.stored).map(|it| (it.packed.file, *it)).collect();
-        let missing = restore.adopt(&Vec::from_iter(parts.iter().map(|part| part.manifest.clone())))?;
-        let downloaded = uploader.download(from.as_ref(), id, restore, &missing, &stored)?;
+        let stored = stored_by_file(parts);
+        let downloaded = download(from.as_ref().unwrap_or(&uploader.folder), id, parts, &uploader.transfers, restore)?;
         if from.is_none() {
             // A savepoint's files are not ours to rely on, so the first checkpoint uploads its own.
             uploader.uploaded = stored;
@@ -107,8 +113,12 @@ impl Uploader {
             report: Some(RestoreReport { id, downloaded, duration: monotonic_now() - started }),
             positions: parts.iter().map(|part| part.contents.position.clone()).collect(),
             own_position: parts.iter().position(|part| part.subtask == uploader.subtask),
+            queryable: Part::queryable(parts),
             operator_states: share_out(parts, &uploader.subtask)?,
         };
+        let Subtask { uid, index, .. } = &uploader.subtask;
+        let duration = monotonic_now() - started;
+        tracing::info!(uid, subtask = index, id = id.0, bytes = downloaded.bytes, ?duration, "restored a checkpoint");
         Ok((uploader, restored))
     }
 
@@ -133,25 +143,6 @@ impl Uploader {
         Ok(())
     }
 
-    fn download(
-        &self,
-        savepoint: Option<&Folder>,
-        id: CheckpointId,
-        restore: &Restore,
-        files: &[FileInfo],
-        stored: &HashMap<FileId, Stored>,
-    ) -> Result<Tally> {
-        let (folder, bytes) = (savepoint.unwrap_or(&self.folder), AtomicU64::new(0));
-        let advance = self.transfers.meter(id, true, files.iter().map(|file| file.bytes).sum());
-        self.transfers.each(files, |file| {
-            let stored = &stored[&file.id];
-            let read = restore.unpack(&stored.packed, &folder.path(stored.name()), stored.ranges(folder), &advance)?;
-            bytes.fetch_add(read, Ordering::Relaxed);
-            Ok(())
-        })?;
-        Ok(Tally { files: files.len(), bytes: bytes.into_inner() })
-    }
-
     /// Uploads the files that the location lacks. `check` may cancel.
     ///
     /// Files that were finished before a failure are reused, so a checkpoint that keeps timing out still converges.
@@ -171,16 +162,10 @@ impl Uploader {
         let (finished, meter) =
             (Mutex::new(Vec::new()), self.transfers.meter(id, false, new.iter().map(|it| it.bytes).sum()));
         let advance = |bytes| check().map(|()| meter(bytes));
-        let name = |file: FileId| Name::Data(attempt, self.subtask.index, file);
-        let discard = |file: FileId| _ = self.folder.remove([name(file)]);
         let outcome = self.transfers.each(&new, |file| {
-            let (subtask, mut packed) = (self.subtask.index, None);
-            let written = self.folder.0.write(&name(file.id).key(), &self.transfers.budget, &mut |sink| {
-                packed = Some(snapshot.pack(*file, |bytes, covered| advance(covered).and_then(|()| sink(bytes)))?);
-                Ok(())
-            });
-            written.inspect_err(|_| discard(file.id))?;
-            finished.lock().extend(packed.map(|packed| Stored { attempt, subtask, packed }));
+            let at = (attempt, self.subtask.index);
+            let stored = Stored::upload(&self.folder, at, snapshot, *file, &self.transfers.budget, advance)?;
+            finished.lock().push(stored);
             Ok(())
         });
         let finished = finished.into_inner();
@@ -189,7 +174,7 @@ impl Uploader {
         let synced = if finished.is_empty() { Ok(()) } else { self.folder.0.sync(DATA) };
         match synced {
             Ok(()) => self.uploaded.extend(finished.into_iter().map(|stored| (stored.packed.file, stored))),
-            Err(_) => finished.iter().for_each(|stored| discard(stored.packed.file)),
+            Err(_) => finished.iter().for_each(|stored| _ = self.folder.remove([stored.name()])),
         }
         outcome.and(synced)?;
 

@@ -31,7 +31,7 @@ const TICK: Duration = Duration::from_secs(1);
 pub(super) struct Shared {
     pub(super) dir: Arc<WorkDir>,
     pub(super) groups: KeyGroups,
-    pub(super) time: Time,
+    pub(super) time: Arc<Time>,
     pub(super) published: Published<Version>,
     pub(super) status: Monitor<Status>,
     planner: Mutex<(Planner, Crowding)>,
@@ -45,6 +45,7 @@ pub(super) struct Status {
     pub(super) version: Arc<Version>,
     pub(super) catalog: Arc<Catalog>,
     pub(super) totals: Totals,
+    pub(super) debt_bytes: u64,
     /// Oldest first. A task stays here until its run is in `version`.
     flushes: VecDeque<FlushTask>,
     /// What the writer has let go of. Unmapping and deleting would be a pause, so the flush job does it.
@@ -90,6 +91,7 @@ impl Shared {
             version,
             catalog,
             totals: Totals::default(),
+            debt_bytes: 0,
             flushes: VecDeque::new(),
             garbage: Vec::new(),
             inbox: Inbox::default(),
@@ -97,7 +99,7 @@ impl Shared {
             compaction_job: Job::default(),
         });
         let (slot, fatal) = Default::default();
-        let shared = Arc::new(Self { dir, groups, time, published, status, planner, slot, fatal });
+        let shared = Arc::new(Self { dir, groups, time: Arc::new(time), published, status, planner, slot, fatal });
         shared.tick_later();
         shared
     }
@@ -115,7 +117,7 @@ impl Shared {
         self.fatal.get_or_init(|| error);
     }
 
-    fn slot(&self) -> Option<Arc<Slot>> {
+    pub(super) fn slot(&self) -> Option<Arc<Slot>> {
         self.slot.get()?.upgrade()
     }
 
@@ -159,6 +161,9 @@ impl Shared {
         let result = catching_panics(|| if flushes { self.flush_one() } else { self.compact_one() });
         self.slot().inspect(|slot| slot.release_replaced());
         self.budget().trim_heap();
+        if let Some(error) = result.as_ref().err().filter(|error| !matches!(error, Error::Closed)) {
+            tracing::warn!(dir = ?self.dir.path(), %error, "{} failed", if flushes { "a flush" } else { "a compaction" });
+        }
         if let Err(error @ (Error::Corrupt { .. } | Error::Panicked(_))) = &result {
             self.fail(error.clone());
         }
@@ -197,6 +202,7 @@ impl Shared {
         }
         let written = writer.finish()?;
         self.dir.swept(&version, written.bytes());
+        tracing::debug!(dir = ?self.dir.path(), bytes = written.bytes(), expired = written.expired_entries, "flushed");
         let (version, more) = self.change(|status| {
             let version = self.add_run(status, written, task.memtable.as_ref().map(|memtable| memtable.generation()));
             status.flushes.pop_front();
@@ -264,13 +270,16 @@ impl Shared {
         if crowded && crowding.begins(&self.dir, &version) {
             inbox.demand = Demand::Full;
         }
-        let Some(step) = planner.plan(inbox, &version, &catalog, now_ms) else {
+        let step = planner.plan(inbox, &version, &catalog, now_ms);
+        self.status.lock().debt_bytes = planner.debt_bytes;
+        let Some(step) = step else {
             crowding.rest(&version);
             return Ok(false);
         };
         let written = step.run(&self.dir, &version, &catalog, now_ms)?;
         self.dir.swept(&version, step.input_bytes(&version));
         planner.pay(&step, written.bytes());
+        tracing::debug!(dir = ?self.dir.path(), bytes = written.bytes(), expired = written.expired_entries, "compacted");
         let replaced = self.status.update(|status| {
             status.totals.compacted_bytes += written.bytes();
             status.totals.expired_entries += written.expired_entries;

@@ -234,6 +234,13 @@ impl Catalog {
         self.advanced(state, state.record.horizon.at(group), self.group_time_ms(group, now_ms))
     }
 
+    /// The horizon for a reader of a snapshot, to whom the TTL applies whether or not the state is registered.
+    pub(super) fn reader_horizon(&self, state: &State, group: u16, now_ms: i64) -> Horizon {
+        let horizon = self.horizon(state, group, now_ms);
+        let from_ms = |ttl_ms: i64| self.group_time_ms(group, now_ms).saturating_sub(ttl_ms.max(1) - 1);
+        Horizon { live_from_ms: state.record.ttl_ms.map_or(i64::MIN, from_ms).max(horizon.live_from_ms), ..horizon }
+    }
+
     /// The horizon that flushes and compactions apply.
     pub(super) fn cleanup_horizon(&self, state: &State, group: u16, now_ms: i64) -> Horizon {
         if state.clean_up { self.horizon(state, group, now_ms) } else { Horizon::NONE }

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use zerocopy::{FromBytes, Immutable, KnownLayout};
 
 use crate::error::Result;
-use crate::sst::{Entry, Hides, Piece, PieceCursor};
+use crate::sst::{Entry, Hides, Piece, PieceCursor, RowKind};
 
 pub(super) type Layers<'a> = SmallVec<[Layer<'a>; 4]>;
 
@@ -190,6 +190,24 @@ pub(super) fn compare(a: &[u8], b: &[u8]) -> Ordering {
         (Some((x, _)), Some((y, _))) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
         _ => a.cmp(b),
     }
+}
+
+/// Visits what `layers` add up to, in order. A map's tombstones are among it.
+#[inline]
+pub(super) fn for_each_entry<'a>(
+    kind: RowKind,
+    layers: &mut [Layer<'a>],
+    mut visit: impl FnMut(Entry<'a>) -> Result<()>,
+) -> Result<()> {
+    if kind != RowKind::Map {
+        let visible = if kind == RowKind::Value { layers.len().min(1) } else { layers.len() };
+        return layers[..visible].iter_mut().rev().try_for_each(|layer| layer.for_each(false, &mut visit));
+    }
+    let mut merge = MapMerge::new(layers, &[])?;
+    while let Some(entry) = merge.next()? {
+        visit(entry)?;
+    }
+    Ok(())
 }
 
 /// What all of `layers` together hide in anything older.

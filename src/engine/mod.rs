@@ -42,6 +42,7 @@ mod memory;
 mod migrate;
 mod names;
 mod published;
+mod read;
 mod residency;
 mod restore;
 mod scan;
@@ -63,10 +64,12 @@ pub(crate) use key::check_len;
 pub use key::{Item, KEY_BYTES_MAX, MAP_KEY_BYTES_MAX, RowKey, VALUE_BYTES_MAX};
 pub use list::ListCursor;
 pub use names::RowNames;
+pub(crate) use published::Published;
 pub use restore::Restore;
 pub use scan::Scanned;
 pub use snapshot::{PendingSnapshot, Snapshot};
-pub use stats::{Stats, Totals};
+pub use stats::{Observer, StateSize, Stats, Totals};
+pub(crate) use time::Time;
 pub use timers::{TIMER_KEY_BYTES_MAX, TimerRef};
 pub use writer::{Writer, WriterGuard};
 
@@ -75,7 +78,6 @@ use self::catalog::Catalog;
 use self::compaction::Demand;
 use self::files::{Version, WorkDir};
 use self::slot::Slot;
-use self::time::Time;
 use crate::budget::Promise;
 use crate::error::Result;
 pub use crate::sst::{FileId, FileInfo, KeyGroup, KeyGroups, Manifest, Packed, RowKind};
@@ -206,10 +208,6 @@ impl Engine {
 
     /// What it holds, and what it has done.
     pub fn stats(&self) -> Stats {
-        let (version, totals) = {
-            let status = self.shared.status.lock();
-            (status.version.clone(), status.totals)
-        };
         let writer = self.slot.writer.lock();
         let (sources, cache_bytes) = (&writer.sources, writer.cache.bytes());
         let (memtable_bytes, spare_bytes) = (sources.memtable_bytes(), sources.active.spare_bytes());
@@ -217,20 +215,26 @@ impl Engine {
             + sources.active.vacant_bytes()
             + sources.frozen.iter().map(|memtable| memtable.vacant_bytes()).sum::<usize>();
         drop(writer);
-        let files = version.files();
-        let file_bytes = files.iter().map(|file| file.info.bytes).sum();
         let reserved_bytes = memtable_bytes + cache_bytes + spare_bytes;
         let occupied_bytes = (memtable_bytes + cache_bytes).saturating_sub(vacant_bytes);
-        Stats {
-            files: files.len(),
-            file_bytes,
-            runs: version.runs.len(),
-            memtable_bytes,
-            cache_bytes,
-            reserved_bytes,
-            occupied_bytes,
-            totals,
-        }
+        Stats { memtable_bytes, cache_bytes, reserved_bytes, occupied_bytes, ..self.shared.stats() }
+    }
+
+    /// For a thread that reports the engine's figures.
+    pub fn observer(&self) -> Observer {
+        Observer(Arc::downgrade(&self.shared))
+    }
+
+    /// Whether no row has been written since it was opened.
+    pub(crate) fn is_untouched(&mut self) -> bool {
+        let mut writer = self.slot.writer.lock();
+        let Writer { pending, cache, sources, .. } = &mut *writer;
+        pending.apply(cache, &mut sources.active);
+        sources.active.is_empty() && sources.active.generation() == 1 && self.shared.stats().totals.flushed_bytes == 0
+    }
+
+    pub(crate) fn time(&self) -> Arc<Time> {
+        self.shared.time.clone()
     }
 }
 

@@ -11,19 +11,19 @@ use crossbeam_epoch::{self as epoch, Atomic, Owned};
 use crate::sync::atomic::{AtomicU64, Ordering};
 use crate::sync::switch_point;
 
-pub(super) struct Published<T> {
+pub(crate) struct Published<T> {
     /// Never null.
     latest: Atomic<Weak<T>>,
     count: AtomicU64,
 }
 
 impl<T: Send + Sync + 'static> Published<T> {
-    pub(super) fn new(value: &Arc<T>) -> Self {
+    pub(crate) fn new(value: &Arc<T>) -> Self {
         Self { latest: Atomic::new(Arc::downgrade(value)), count: AtomicU64::new(0) }
     }
 
     /// The caller keeps `value` alive until it has published another.
-    pub(super) fn publish(&self, value: &Arc<T>) {
+    pub(crate) fn publish(&self, value: &Arc<T>) {
         let guard = epoch::pin();
         let old = self.latest.swap(Owned::new(Arc::downgrade(value)), Ordering::AcqRel, &guard);
         // SAFETY: the swap unlinked `old`, so only threads that are pinned now can still hold it, and it is
@@ -34,11 +34,11 @@ impl<T: Send + Sync + 'static> Published<T> {
 
     /// Rises with each publication, so that a reader can tell cheaply whether to load.
     #[inline]
-    pub(super) fn count(&self) -> u64 {
+    pub(crate) fn count(&self) -> u64 {
         self.count.load(Ordering::Acquire)
     }
 
-    pub(super) fn load(&self) -> Arc<T> {
+    pub(crate) fn load(&self) -> Arc<T> {
         loop {
             let guard = epoch::pin();
             // SAFETY: the pointer is never null, and what it points to outlives every guard pinned before its swap.

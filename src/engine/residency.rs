@@ -10,14 +10,29 @@ const FAULT_BYTES: u64 = 64 << 10;
 
 /// Its counts are estimates, so an update that is lost in a race does no harm.
 #[derive(Default)]
+#[repr(align(128))]
 pub(super) struct Residency {
     /// Reads that missed the row cache. It halves with each tick.
     reads: AtomicU64,
     /// What bulk work has gone through since the last release, counted up to the caller's batch.
     swept_bytes: AtomicU64,
+    /// All reads, and those that missed the row cache. Only the writer adds to them.
+    pub(super) lookups: AtomicU64,
+    pub(super) misses: AtomicU64,
 }
 
 impl Residency {
+    #[inline(always)]
+    pub(super) fn note_lookup(&self) {
+        self.lookups.store(self.lookups.load(Relaxed) + 1, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(super) fn note_miss(&self) {
+        self.misses.store(self.misses.load(Relaxed) + 1, Relaxed);
+        self.note_read();
+    }
+
     #[inline(always)]
     pub(super) fn note_read(&self) {
         self.reads.store(self.reads.load(Relaxed) + 1, Relaxed);

@@ -12,10 +12,12 @@ use super::Engine;
 use super::catalog::{Catalog, StateIndex};
 use super::config::Config;
 use super::files::{FileCheck, LocalFile, Run, Slice, Version, WorkDir};
-use crate::error::{Error, Result};
+use super::snapshot::Snapshot;
+use crate::error::{Error, IoContext, Result};
 use crate::fs::FileWriter;
 use crate::sst::{
-    FileId, FileInfo, Horizon, KeyGroups, Manifest, ManifestData, Packed, PerGroup, StateMeta, StateRecord, Unpacker,
+    FileId, FileInfo, Horizon, KeyGroups, Manifest, ManifestData, Packed, PerGroup, StateMeta, StateRecord, Table,
+    Unpacker,
 };
 use crate::sync::Mutex;
 
@@ -108,6 +110,49 @@ impl Restore {
 
     /// Starts the engine. The restored states are kept whether or not they are registered again.
     pub fn finish(self) -> Result<Engine> {
+        let (version, catalog) = self.open_files()?;
+        Ok(Engine::start(self.config, self.dir, self.lock, version, catalog))
+    }
+
+    /// Gives the restored state to read, with no engine and no background work. Its files stay in the directory.
+    pub fn into_snapshot(self) -> Result<Snapshot> {
+        let (version, catalog) = self.open_files()?;
+        Ok(Snapshot::new(&self.dir, self.config.key_groups, Arc::new(version), Arc::new(catalog), i64::MIN))
+    }
+
+    /// Like [`Self::into_snapshot`], for what one SST file holds, whether it is a working file or packed.
+    pub fn of_file(mut config: Config, path: &Path) -> Result<Snapshot> {
+        let (dir, _lock) = WorkDir::lock(&config)?;
+        let bytes = config.fs.map(path).during("open", path)?;
+        let table = match Packed::of_file(&bytes, path)? {
+            None => Table::open(bytes, path.to_owned())?,
+            Some(packed) => {
+                let (id, source) = (dir.new_id(), |range: Range<u64>| Ok(&bytes[range.start as usize..]));
+                let (mut target, unpacked) = (dir.create(id)?, dir.path_of(id));
+                let write = |_, part: &[u8], _| target.write_all(part).during("write", &unpacked);
+                Unpacker::open(&packed, path, source)?.unpack(KeyGroups::ALL, write)?;
+                drop(target);
+                Table::open(config.fs.map(&unpacked).during("map", &unpacked)?, path.to_owned())?
+            }
+        };
+        let span = table.span().unwrap_or(KeyGroups::ALL.span());
+        config.key_groups = KeyGroups::new(span.first_group(), span.last_group())?;
+        let record = |it: &StateMeta| StateRecord {
+            name: it.name.clone(),
+            kind: it.kind,
+            schema: Vec::new(),
+            ttl_ms: None,
+            horizon: PerGroup::uniform(Horizon::NONE),
+        };
+        let catalog = Catalog::new(None, table.states().iter().map(record).collect());
+        let ids = (0..table.states().len() as u32).map(|index| Some(StateIndex(index)));
+        let slices = Vec::from_iter(Slice::new(LocalFile::foreign(&dir, table)?, span, ids, 0));
+        let mut version = Version { runs: Vec::new(), flushed: 0, sweep_from: 0 };
+        version.add_newest(Run { id: 0, slices });
+        Ok(Snapshot::new(&dir, config.key_groups, Arc::new(version), Arc::new(catalog), i64::MIN))
+    }
+
+    fn open_files(&self) -> Result<(Version, Catalog)> {
         if let Some(id) = self.missing.lock().keys().next() {
             return Err(Error::Invalid(format!("file {id} was not supplied")));
         }
@@ -115,8 +160,7 @@ impl Restore {
         let time_ms = self.parts.iter().fold(unset, |all, (groups, part)| all.overlaid(*groups, &part.time_ms));
         let time_ms = (!self.config.follows_clock).then(|| time_ms.within(self.config.key_groups));
         let catalog = Catalog::new(time_ms, self.states()?);
-        let version = self.version(&catalog)?;
-        Ok(Engine::start(self.config, self.dir, self.lock, version, catalog))
+        Ok((self.version(&catalog)?, catalog))
     }
 
     /// The states of all manifests, matched by name.

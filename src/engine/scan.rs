@@ -3,10 +3,10 @@
 use super::catalog::StateSpec;
 use super::files::merge_rows;
 use super::key::Item;
-use super::layer::MapMerge;
+use super::layer::for_each_entry;
 use super::snapshot::Snapshot;
 use crate::error::Result;
-use crate::sst::{Entry, KeyGroup, RowKind, Span};
+use crate::sst::{Entry, KeyGroup, Span};
 
 /// Mapped pages are given back after about this much has been read.
 const SWEEP_BYTES: usize = 1 << 20;
@@ -53,7 +53,7 @@ impl Snapshot {
             let (span, state_of) = (Span::of_groups(group.0, group.0), |id| index_of(id).and(self.catalog.get(id)));
             let merged = merge_rows(&self.version.runs, span, state_of, |state, row, layers| {
                 let (index, horizon) =
-                    (index_of(state.id).unwrap_or_default(), self.catalog.horizon(state, group.0, self.now_ms));
+                    (index_of(state.id).unwrap_or_default(), self.catalog.reader_horizon(state, group.0, self.now_ms));
                 let mut starts_row = true;
                 let mut found = |entry: Entry<'_>| {
                     read_bytes += entry.encoded_len() + row.key.len();
@@ -76,17 +76,7 @@ impl Snapshot {
                         crate::Error::Closed
                     })
                 };
-                match state.kind() {
-                    RowKind::Value => layers[0].for_each(false, found),
-                    RowKind::List => layers.iter_mut().rev().try_for_each(|layer| layer.for_each(false, &mut found)),
-                    RowKind::Map => {
-                        let mut merge = MapMerge::new(layers, &[])?;
-                        while let Some(entry) = merge.next()? {
-                            found(entry)?;
-                        }
-                        Ok(())
-                    }
-                }
+                for_each_entry(state.kind(), layers, &mut found)
             });
             merged.map_err(|error| failure.take().unwrap_or_else(|| error.into()))?;
         }

@@ -18,13 +18,14 @@ const IDLE_TICKS: u32 = 3;
 pub(super) struct Slot {
     pub(super) writer: Mutex<Writer>,
     shared: Arc<Shared>,
-    activity: Arc<Activity>,
+    pub(super) activity: Arc<Activity>,
 }
 
 /// What a writer tells others without being locked.
 #[derive(Default)]
 pub(super) struct Activity {
-    pub(super) reclaimable_bytes: AtomicUsize,
+    pub(super) cache_bytes: AtomicUsize,
+    pub(super) memtable_bytes: AtomicUsize,
     /// Since it was last used.
     pub(super) ticks: AtomicU32,
 }
@@ -56,7 +57,8 @@ impl Slot {
 impl Member for Slot {
     fn holding(&self) -> Holding {
         let idle = self.activity.ticks.load(Ordering::Relaxed) > IDLE_TICKS;
-        Holding { idle, bytes: self.activity.reclaimable_bytes.load(Ordering::Relaxed) }
+        let Activity { cache_bytes, memtable_bytes, .. } = &*self.activity;
+        Holding { idle, bytes: cache_bytes.load(Ordering::Relaxed) + memtable_bytes.load(Ordering::Relaxed) }
     }
 
     fn try_reclaim(&self) -> Reclaimed {

@@ -19,6 +19,11 @@ impl PendingSnapshot {
         self.0.wait()
     }
 
+    /// Passes what [`Self::wait`] would return to `then`, which must be brief, on whichever thread gets there.
+    pub(crate) fn then(self, then: impl FnOnce(Result<Snapshot>) + Send + 'static) {
+        self.0.clone().then(move || then(self.wait()));
+    }
+
     /// Calls `then`, which must be brief, once [`Self::wait`] would return at once.
     pub(crate) fn when_ready(&self, then: impl FnOnce() + Send + 'static) {
         self.0.then(then);

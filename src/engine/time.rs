@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::fs::Clock;
 
-pub(super) struct Time {
+pub(crate) struct Time {
     clock: Arc<dyn Clock>,
     follows_clock: bool,
     highest_ms: AtomicI64,
@@ -19,7 +19,7 @@ impl Time {
     }
 
     #[inline]
-    pub(super) fn now_ms(&self) -> i64 {
+    pub(crate) fn now_ms(&self) -> i64 {
         let (reading, highest) = (self.clock.now_ms(), self.highest_ms.load(Ordering::Acquire));
         if self.follows_clock {
             return reading;

@@ -15,7 +15,7 @@ use super::memory::{Cache, Memtable, Pending};
 use super::slot::Activity;
 use super::snapshot::Snapshot;
 use super::sources::Sources;
-use super::stats::Totals;
+use super::stats::Stall;
 use super::timers::TimerQueues;
 use crate::budget::{Holding, Promise, Reclaimed};
 use crate::error::{Error, Result};
@@ -26,6 +26,7 @@ use crate::sync::MutexGuard;
 const FROZEN_MAX: usize = 16;
 /// An engine may always use this much, so that it never depends on another one to make progress.
 const GUARANTEED_BYTES: usize = 128 << 10;
+const STALL_LOGGED_MIN: Duration = Duration::from_millis(100);
 /// A memtable has been frozen since the last look.
 const UNCHECKED: usize = usize::MAX;
 
@@ -198,9 +199,10 @@ impl Writer {
     }
 
     fn report(&self) -> usize {
-        let bytes = self.cache.bytes() + self.sources.memtable_bytes();
-        self.activity.reclaimable_bytes.store(bytes, Ordering::Relaxed);
-        bytes
+        let (cache_bytes, memtable_bytes) = (self.cache.bytes(), self.sources.memtable_bytes());
+        self.activity.cache_bytes.store(cache_bytes, Ordering::Relaxed);
+        self.activity.memtable_bytes.store(memtable_bytes, Ordering::Relaxed);
+        cache_bytes + memtable_bytes
     }
 
     /// Comes before each write. Memory is taken a page at a time, so it rarely has anything to do.
@@ -228,7 +230,7 @@ impl Writer {
             self.freeze(None);
         }
         if wait && self.checked_bytes == UNCHECKED && self.shared.dir.is_nearly_full() {
-            self.stall(|totals| &mut totals.stalled_for_compaction, Self::wait_for_space)?;
+            self.stall(Stall::Compaction, Self::wait_for_space)?;
         }
         loop {
             let own_bytes = self.report();
@@ -239,7 +241,7 @@ impl Writer {
                 if !wait {
                     return Ok(false);
                 }
-                self.stall(|totals| &mut totals.stalled_for_flush, Self::wait_for_a_flush)?;
+                self.stall(Stall::Flush, Self::wait_for_a_flush)?;
                 continue;
             }
             if self.cache.is_full() && self.cache.evict(self.sources.version.flushed) {
@@ -250,28 +252,25 @@ impl Writer {
                 None => break,
                 Some((Reclaimed::Some, _)) => {}
                 Some(_) if !wait => return Ok(false),
-                Some((_, true)) => self.stall(|totals| &mut totals.stalled_for_memory, Self::wait_for_a_flush)?,
-                Some((_, false)) => self.stall(
-                    |totals| &mut totals.stalled_for_memory,
-                    |writer| {
-                        writer.shared.budget().workers().pause(Duration::from_micros(200));
-                        Ok(())
-                    },
-                )?,
+                Some((_, true)) => self.stall(Stall::Memory, Self::wait_for_a_flush)?,
+                Some((_, false)) => self.stall(Stall::Memory, |writer| {
+                    writer.shared.budget().workers().pause(Duration::from_micros(200));
+                    Ok(())
+                })?,
             }
         }
         if self.sources.version.runs.len() >= RUNS_MAX {
             if !wait {
                 return Ok(false);
             }
-            self.stall(|totals| &mut totals.stalled_for_compaction, |writer| writer.shared.wait_for_compaction())?;
+            self.stall(Stall::Compaction, |writer| writer.shared.wait_for_compaction())?;
         }
         if self.shared.budget().is_overdrawn() {
             if !wait {
                 return Ok(false);
             }
             // What is left is in the hands of background work: its buffers, and the metadata of unmerged runs.
-            self.stall(|totals| &mut totals.stalled_for_memory, Self::wait_for_background)?;
+            self.stall(Stall::Memory, Self::wait_for_background)?;
         }
         if wait {
             self.make_room_for_files()?;
@@ -293,14 +292,14 @@ impl Writer {
 
     /// Comes before the writer adds a run itself, which must be newer than all memtables.
     pub(super) fn make_room_for_a_run(&mut self) -> Result<()> {
-        self.stall(|totals| &mut totals.stalled_for_flush, Self::flush)?;
-        self.stall(|totals| &mut totals.stalled_for_compaction, |writer| writer.shared.wait_for_compaction())?;
+        self.stall(Stall::Flush, Self::flush)?;
+        self.stall(Stall::Compaction, |writer| writer.shared.wait_for_compaction())?;
         self.make_room_for_files()
     }
 
     fn make_room_for_files(&mut self) -> Result<()> {
         if self.shared.budget().maps().is_used_up() {
-            self.stall(|totals| &mut totals.stalled_for_maps, Self::wait_for_maps)?;
+            self.stall(Stall::Maps, Self::wait_for_maps)?;
         }
         Ok(())
     }
@@ -320,15 +319,15 @@ impl Writer {
         self.wait_for_flushes(self.shared.pending_flushes().saturating_sub(1))
     }
 
-    fn stall(
-        &mut self,
-        total: impl FnOnce(&mut Totals) -> &mut Duration,
-        wait: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<()> {
+    fn stall(&mut self, reason: Stall, wait: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let start = monotonic_now();
         let result = wait(self);
         self.refresh();
-        *total(&mut self.shared.status.lock().totals) += monotonic_now() - start;
+        let duration = monotonic_now() - start;
+        *self.shared.status.lock().totals.stalled(reason) += duration;
+        if duration >= STALL_LOGGED_MIN {
+            tracing::info!(dir = ?self.shared.dir.path(), ?reason, ?duration, "a write stalled");
+        }
         result
     }
 

@@ -37,6 +37,23 @@ pub struct Packed {
     table_digest: u128,
 }
 
+impl Packed {
+    /// The record of a file that has come without one, or `None` if it is not packed. It does not know the file's id.
+    pub(crate) fn of_file(file: &[u8], path: &Path) -> Result<Option<Self>> {
+        if !file.ends_with(&MAGIC) {
+            return Ok(None);
+        }
+        let (_, offset): (Vec<Frame>, _) = seal::unseal_end(MAGIC, file, path)?;
+        let (bytes, table) = (file.len() as u64, &file[offset..]);
+        Ok(Some(Self {
+            file: FileId::new(0, 0),
+            bytes,
+            table_bytes: table.len() as u64,
+            table_digest: xxh3_128(table),
+        }))
+    }
+}
+
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Frame {
     /// The key groups that need it.
@@ -192,7 +209,7 @@ impl<'a, F: Fn(Range<u64>) -> Result<R>, R: Read> Unpacker<'a, F> {
         Ok(())
     }
 
-    /// Passes the whole packed file to `sink`, as it is.
+    /// Passes the whole packed file to `sink`, as it is, once each part has passed its checksum.
     pub(crate) fn copy(&self, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         self.each(|_| true, |_, _, stored| sink(stored))?;
         sink(&self.table)

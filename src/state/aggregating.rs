@@ -74,7 +74,7 @@ impl<T> Copy for ReducingKind<T> {}
 
 /// The kind of an [`AggregatingState`].
 #[derive(Clone, Copy, Debug)]
-pub struct AggregatingKind<A>(A);
+pub struct AggregatingKind<A>(pub(super) A);
 
 impl<T, C: Codec<T>> Kind<T, C> for ReducingKind<T> {
     type View<'k> = Reducing<'k, T, C>;

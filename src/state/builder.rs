@@ -9,12 +9,14 @@ use std::time::Duration;
 use super::backend::Backend;
 use super::descriptor::Key;
 use super::event_time::EventTime;
+use super::metrics::Meter;
 use super::operator::OperatorStates;
+use super::reader::Views;
 use super::store::Store;
 use crate::budget::Budget;
 use crate::checkpoint::{
-    CheckpointReport, Checkpointer, Coordinator, Location, Observer, OnResumable, Progress, ProgressObserver, Start,
-    Subtask, Ticket, Transfers, Uploader,
+    CheckpointReport, Checkpointer, Coordinator, Location, Observer, OnResumable, Progress, ProgressObserver, Reading,
+    Start, Subtask, Ticket, Transfers, Uploader,
 };
 use crate::codec::key_shape;
 use crate::engine::{Config, Restore, Tuning};
@@ -201,22 +203,23 @@ impl<K: Key + ?Sized> Builder<K> {
         }
         let (max_parallelism, transfers) =
             (subtask.max_parallelism, Transfers { budget: budget.clone(), observer: self.progress });
+        let labels = (subtask.uid.clone(), subtask.index);
         let (uploader, mut restored) =
             Uploader::restore(&location, savepoint.as_ref(), &ticket, subtask, transfers, &mut restore)?;
 
         // If this fails, only the check above is lost.
         let mut on_resumable: Option<OnResumable> = Some(Box::new(move || _ = fs.create(&resumes)));
         on_resumable.take_if(|_| restored.report.is_some()).into_iter().for_each(|it| it());
+        let (engine, timing) = (restore.finish()?, (self.interval, self.timeout));
+        let checkpointer = Checkpointer::new(&ticket, uploader, coordinator, (observer, on_resumable), timing);
+        let reading =
+            Reading { queryable: std::mem::take(&mut restored.queryable), ttl_in_event_time: self.event_time_ttl };
         Ok(Store {
-            engine: restore.finish()?,
+            meter: Meter::start(&budget, &labels, engine.observer(), checkpointer.totals.clone(), restored.report),
+            views: Views::new(labels.0, max_parallelism, reading, &engine, &budget),
+            engine,
             operator: OperatorStates::new(&budget, std::mem::take(&mut restored.operator_states)),
-            checkpointer: Checkpointer::new(
-                &ticket,
-                uploader,
-                coordinator,
-                (observer, on_resumable),
-                (self.interval, self.timeout),
-            ),
+            checkpointer,
             event_time: EventTime { watermark_ms: i64::MIN, ttl_clock, timers: Vec::new() },
             clock,
             key_shape,

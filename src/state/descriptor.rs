@@ -11,9 +11,9 @@ use serde::de::DeserializeOwned;
 use super::cell::Cell;
 use super::schema::{Role, Schema};
 use super::ttl::{ReadRules, Ttl};
-use crate::codec::{Codec, CodecError, Serde, Shape};
+use crate::codec::{Codec, CodecError, Serde, Shape, key_shape};
 use crate::engine::{RowKey, StateId};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// A type that can be a key, a namespace or a map key: any serde type that is `Ord`, and borrowed forms such as `str`.
 ///
@@ -93,6 +93,7 @@ impl<T> Migration<T> {
 pub struct Descriptor<S, T, N: ?Sized = (), C = Serde> {
     pub(super) name: Cow<'static, str>,
     pub(super) ttl: Option<Ttl>,
+    pub(super) queryable: bool,
     pub(super) kind: S,
     pub(super) codec: C,
     pub(super) migrations: Vec<Migration<T>>,
@@ -104,6 +105,7 @@ impl<S, T, N: ?Sized> Descriptor<S, T, N> {
         Self {
             name: Cow::Borrowed(name),
             ttl: None,
+            queryable: false,
             kind,
             codec: Serde,
             migrations: Vec::new(),
@@ -119,7 +121,8 @@ impl<S: Copy, T, N: ?Sized> Descriptor<S, T, N> {
         // A constant cannot take a value apart, so the fields are swapped for empty ones that need no dropping.
         let name = mem::replace(&mut self.name, Cow::Borrowed(""));
         let migrations = mem::replace(&mut self.migrations, Vec::new());
-        let descriptor = Descriptor { name, ttl: self.ttl, kind: self.kind, codec, migrations, namespace: PhantomData };
+        let (ttl, queryable, kind) = (self.ttl, self.queryable, self.kind);
+        let descriptor = Descriptor { name, ttl, queryable, kind, codec, migrations, namespace: PhantomData };
         mem::forget(self);
         descriptor
     }
@@ -136,6 +139,14 @@ impl<S, T, N: ?Sized, C> Descriptor<S, T, N, C> {
     #[must_use]
     pub const fn ttl(mut self, ttl: Ttl) -> Self {
         self.ttl = Some(ttl);
+        self
+    }
+
+    /// Lets a query server answer from this state. The mark is saved in checkpoints. A [`Reader`](crate::Reader) in
+    /// the same process needs none.
+    #[must_use]
+    pub const fn queryable(mut self) -> Self {
+        self.queryable = true;
         self
     }
 
@@ -159,6 +170,18 @@ impl<S, T, N: ?Sized, C> Descriptor<S, T, N, C> {
     ) -> Self {
         self.migrations.push(Migration::new(codec, convert));
         self
+    }
+}
+
+impl<S: Kind<T, C>, T, N: Key + ?Sized, C: Codec<T>> Descriptor<S, T, N, C> {
+    pub(super) fn unfit(&self) -> impl FnOnce(CodecError) -> Error {
+        |source| Error::Codec { subject: format!("cannot use the types of state {:?}", self.name), source }
+    }
+
+    pub(super) fn schema(&self, key: Shape) -> Result<Schema> {
+        let keyed = Some((key, key_shape::<N::Owned>().map_err(self.unfit())?));
+        let (map_key, value) = (S::map_key().map_err(self.unfit())?, self.codec.shape().map_err(self.unfit())?);
+        Ok(Schema { role: self.kind.role(), keyed, map_key, value })
     }
 }
 

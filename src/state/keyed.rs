@@ -22,12 +22,12 @@ pub fn key_group<K: Key + ?Sized>(key: &K, max_parallelism: u16) -> Result<KeyGr
 
 /// Takes the low half of the hash, since the high half orders the rows within a group.
 #[inline(always)]
-fn group_of(key: Loaded<'_>, max_parallelism: u16) -> KeyGroup {
+pub(super) fn group_of(key: Loaded<'_>, max_parallelism: u16) -> KeyGroup {
     KeyGroup(((u64::from(key_hash(key) as u32) * u64::from(max_parallelism)) >> 32) as u16)
 }
 
 #[inline(always)]
-fn unencodable(what: &'static str) -> impl FnOnce(CodecError) -> Error {
+pub(super) fn unencodable(what: &'static str) -> impl FnOnce(CodecError) -> Error {
     move |source| Error::Codec { subject: format!("cannot encode the {what}"), source }
 }
 

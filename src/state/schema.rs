@@ -8,8 +8,10 @@ use crate::codec::Shape;
 use crate::engine::RowKind;
 use crate::error::Error;
 
-/// A kind of state. It is public only because a sealed trait names it.
+/// A kind of state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each is named after its descriptor")]
+#[non_exhaustive]
 pub enum Role {
     Value,
     List,
@@ -24,11 +26,29 @@ pub enum Role {
 }
 
 impl Role {
-    pub(super) fn is_timers(self) -> bool {
+    /// Whether it is one of the two kinds of timers.
+    pub fn is_timers(self) -> bool {
         matches!(self, Self::EventTimers | Self::ProcessingTimers)
     }
 
-    pub(super) fn rows(self) -> RowKind {
+    /// Its name in lower case, such as `event-timers`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Value => "value",
+            Self::List => "list",
+            Self::Map => "map",
+            Self::Reducing => "reducing",
+            Self::Aggregating => "aggregating",
+            Self::EventTimers => "event-timers",
+            Self::ProcessingTimers => "processing-timers",
+            Self::SplitList => "split-list",
+            Self::UnionList => "union-list",
+            Self::Broadcast => "broadcast",
+        }
+    }
+
+    /// What its rows hold.
+    pub fn rows(self) -> RowKind {
         match self {
             Self::Value | Self::Reducing | Self::Aggregating => RowKind::Value,
             Self::List | Self::SplitList | Self::UnionList => RowKind::List,
@@ -38,7 +58,7 @@ impl Role {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Schema {
+pub(crate) struct Schema {
     pub(super) role: Role,
     /// The shapes of the key and the namespace. Operator state has neither.
     pub(super) keyed: Option<(Shape, Shape)>,

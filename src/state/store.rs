@@ -14,16 +14,18 @@ use super::descriptor::{Descriptor, Handle, Key, Kind, Migration};
 use super::event_time::EventTime;
 use super::keyed::{Buffers, Keyed};
 use super::keys::Keys;
+use super::metrics::{Meter, Metrics};
 use super::operator::{
     Broadcast, BroadcastHandle, BroadcastMut, BroadcastState, OperatorList, OperatorListHandle, OperatorListState,
     OperatorStates,
 };
+use super::reader::{Publication, Reader, Views};
 use super::schema::{Role, Schema};
 use super::timers::{Timer, TimerHandle};
 use crate::checkpoint::{
     Checkpoint, CheckpointId, Checkpointer, Contents, Location, Position, Preparation, Purpose, RestoreReport, Restored,
 };
-use crate::codec::{Codec, CodecError, Serde, Shape, decode_key, key_shape};
+use crate::codec::{Codec, CodecError, Serde, Shape, decode_key};
 use crate::engine::{Engine, KeyGroups, StateSpec, Stats};
 use crate::error::{Error, Result};
 use crate::fs::{Clock, Fs, monotonic_now};
@@ -46,6 +48,8 @@ pub struct Store<K: ?Sized> {
     pub(super) checkpoint_fs: Arc<dyn Fs>,
     /// Tracing a type takes longer than a checkpoint may pause, so it is done once.
     pub(super) position_shape: Option<(TypeId, Shape)>,
+    pub(super) views: Views,
+    pub(super) meter: Arc<Meter>,
     pub(super) buffers: Buffers,
     pub(super) key: PhantomData<fn(&K)>,
 }
@@ -78,11 +82,12 @@ impl<K: Key + ?Sized> Store<K> {
         &mut self,
         descriptor: Descriptor<S, T, N, C>,
     ) -> Result<Handle<S, T, N, C>> {
-        let Descriptor { name, ttl, kind, codec, migrations, .. } = descriptor;
+        let schema = descriptor.schema(self.key_shape.clone())?;
+        let (Descriptor { name, ttl, queryable, kind, codec, migrations, .. }, role) = (descriptor, schema.role);
         let unfit = || codec_error(format!("cannot use the types of state {name:?}"));
-        let (role, keyed) = (kind.role(), Some((self.key_shape.clone(), key_shape::<N::Owned>().map_err(unfit())?)));
-        let schema =
-            Schema { role, keyed, map_key: S::map_key().map_err(unfit())?, value: codec.shape().map_err(unfit())? };
+        if role.is_timers() && queryable {
+            return Err(Error::Invalid(format!("state {name:?} holds timers, which cannot be queried")));
+        }
         if role.is_timers() && ttl.is_some() {
             return Err(Error::Invalid(format!("state {name:?} holds timers, which cannot have a TTL")));
         }
@@ -110,6 +115,7 @@ impl<K: Key + ?Sized> Store<K> {
                 })?
             }
         };
+        self.views.mark(&name, queryable);
         if role == Role::EventTimers && !self.event_time.timers.iter().any(|(_, other)| *other == id) {
             self.event_time.timers.push((name.into_owned(), id));
         }
@@ -142,6 +148,7 @@ impl<K: Key + ?Sized> Store<K> {
     /// and its name is free for a new state. Like any change, it lasts once a checkpoint has completed.
     pub fn drop_state(&mut self, name: &str) -> bool {
         self.event_time.timers.retain(|(other, _)| other != name);
+        self.views.mark(name, false);
         self.engine.drop_state(name) || self.operator.remove(name)
     }
 
@@ -289,9 +296,29 @@ impl<K: Key + ?Sized> Store<K> {
         };
         let mut bytes = Vec::new();
         Serde.encode(position, &mut bytes).map_err(codec_error("cannot encode the position"))?;
-        let contents =
-            Contents { position: Position { shape: shape.clone(), bytes }, operator_states: self.operator.share() };
-        self.checkpointer.start(&mut self.engine, purpose, contents, started)
+        let (position, reading) = (Position { shape: shape.clone(), bytes }, self.views.reading());
+        let contents = Contents { position, operator_states: self.operator.share(), reading };
+        self.checkpointer.start(&mut self.engine, purpose, (contents, self.views.on_stored()), started)
+    }
+
+    /// Tells a store that has [joined](Builder::join) a coordinator that checkpoint `id` is committed, so that its
+    /// readers move on to it. Nothing else depends on this call.
+    pub fn committed(&mut self, id: CheckpointId) {
+        self.views.committed(id);
+    }
+
+    /// A reader for other threads. It sees the last completed checkpoint, so no answer is ever rolled back.
+    ///
+    /// Take the first after registering the states and before writing any. Otherwise it has nothing to answer from
+    /// until the next checkpoint completes. From then on the store keeps the files that readers see.
+    pub fn reader(&mut self) -> Result<Reader> {
+        self.views.reader(&mut self.engine, self.restored.report.map(|report| report.id))
+    }
+
+    /// Lets [fresh](Reader::fresh) readers see the state as it is now, which a crash would roll back. It returns at
+    /// once, and costs a flush in the background.
+    pub fn publish(&mut self) -> Result<Publication> {
+        self.views.publish(&mut self.engine)
     }
 
     /// Flushes, then waits for the compactions that are due. For benchmarks, and before measuring the disk.
@@ -309,6 +336,11 @@ impl<K: Key + ?Sized> Store<K> {
         self.engine.stats()
     }
 
+    /// The same, with the size of each state and the cost of checkpoints. They also go to the `metrics` facade.
+    pub fn metrics(&self) -> Metrics {
+        self.meter.read(self.stats())
+    }
+
     /// Waits for running checkpoints, and reports the first failure among those that nobody waited for.
     ///
     /// It takes no checkpoint: changes since the last one are discarded. Dropping the store does the same, silently.
@@ -320,6 +352,8 @@ impl<K: Key + ?Sized> Store<K> {
 impl<K: ?Sized> Drop for Store<K> {
     fn drop(&mut self) {
         let _ = self.checkpointer.finish();
+        self.views.close();
+        self.meter.close(self.engine.stats());
     }
 }
 

@@ -5,9 +5,11 @@
 
 mod access;
 mod display;
+mod from_json;
 mod probe;
 mod search;
 mod symmetry;
+mod to_json;
 mod trace;
 
 use std::any::type_name;

@@ -91,6 +91,8 @@ pub(in crate::engine) struct Planner {
     out_of_space: bool,
     /// What a full compaction has yet to rewrite.
     full: Option<Span>,
+    /// See [`Stats::compaction_debt_bytes`](crate::engine::Stats::compaction_debt_bytes), as of the last plan.
+    pub(in crate::engine) debt_bytes: u64,
 }
 
 impl Planner {
@@ -107,6 +109,7 @@ impl Planner {
             settling: false,
             out_of_space: false,
             full: None,
+            debt_bytes: 0,
         }
     }
 
@@ -145,6 +148,8 @@ impl Planner {
                 self.sweep_step(version, 2 * step_bytes, payer)
             });
         self.settling &= step.is_some();
+        let merging = version.runs.iter().filter(|run| self.merges.iter().any(|merge| merge.inputs.contains(&run.id)));
+        self.debt_bytes = merging.map(|run| run.bytes()).sum::<u64>() + ((garbage - GARBAGE_TOLERATED) * live) as u64;
         step
     }
 

@@ -148,6 +148,10 @@ impl WorkDir {
         Err(Error::io("add files to", &self.path, std::io::Error::new(ErrorKind::OutOfMemory, reason)))
     }
 
+    pub(in crate::engine) fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub(in crate::engine) fn path_of(&self, id: FileId) -> PathBuf {
         self.path.join(id.file_name())
     }
@@ -262,8 +266,19 @@ impl LocalFile {
         if table.id() != info.id {
             return Err(Error::corrupt(table.path(), 0, "the file has another id than its manifest says"));
         }
+        Ok(Self::new(dir, table, map, info, is_whole))
+    }
+
+    /// A file from elsewhere, to read in a directory where no engine runs.
+    pub(in crate::engine) fn foreign(dir: &Arc<WorkDir>, table: Table) -> Result<Arc<Self>> {
+        let map = MapLease::new(&dir.budget, bytes::Bytes::new().into()).during("map", table.path())?;
+        let info = FileInfo { id: table.id(), bytes: table.data_bytes(), digest: 0 };
+        Ok(Self::new(dir, table, map, info, false))
+    }
+
+    fn new(dir: &Arc<WorkDir>, table: Table, map: MapLease, info: FileInfo, is_whole: bool) -> Arc<Self> {
         dir.open_bytes.fetch_add(info.bytes, Ordering::Relaxed);
-        Ok(Arc::new(Self {
+        Arc::new(Self {
             map,
             _metadata: dir.budget.pin(Pinned::FileMetadata, table.memory_bytes()),
             table,
@@ -271,7 +286,7 @@ impl LocalFile {
             is_whole,
             clip: OnceLock::new(),
             dir: dir.clone(),
-        }))
+        })
     }
 
     pub(in crate::engine) fn clip(&self) -> Option<&Clip> {

@@ -149,11 +149,12 @@ impl Cache {
 
     #[inline(always)]
     pub(in crate::engine) fn look_up(&mut self, state: StateIndex, key: &RowKey<'_>, kind: RowKind) -> Cached {
+        self.residency.note_lookup();
         let Some((_, address)) = self.find(hash(state, key), state, key, kind) else {
             if self.is_complete(state) {
                 return Cached::Empty;
             }
-            self.residency.note_read();
+            self.residency.note_miss();
             return Cached::Unknown { link: Link::default(), seen: false, large: false };
         };
         let header = self.rows.header(address);
@@ -161,7 +162,7 @@ impl Cache {
         if header.has(KNOWN) {
             return Cached::Known(address);
         }
-        self.residency.note_read();
+        self.residency.note_miss();
         Cached::Unknown { link: header.link, seen: true, large: header.has(LARGE) }
     }
 
