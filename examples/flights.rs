@@ -12,7 +12,7 @@ use csv::ByteRecord;
 use serde::{Deserialize, Serialize};
 use siltstone::{ManualClock, Store, Ttl, ValueState};
 
-const TOTALS: ValueState<Totals> = ValueState::new("totals");
+const TOTALS: ValueState<Totals> = ValueState::new("totals").queryable();
 const SEEN: ValueState<()> = ValueState::new("seen").ttl(Ttl::after_write(Duration::from_hours(7 * 24)));
 const CHECKPOINT_ROWS: usize = 50_000;
 const SHIPPED_INPUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/data/flights.csv.zst");

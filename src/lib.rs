@@ -58,3 +58,7 @@ struct StatePage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/ttl.md")]
 struct TtlPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/metrics.md")]
+struct MetricsPage;

@@ -13,6 +13,8 @@ mod garbage;
 mod large;
 mod limits;
 mod order;
+mod readers;
+mod reporting;
 
 use std::fmt::Debug;
 use std::time::Duration;

@@ -8,6 +8,7 @@ macro_rules! types {
     ($($item:item)*) => { $(#[derive(Serialize, Deserialize)] $item)* };
 }
 
+mod json;
 mod keys;
 mod refusals;
 mod shapes;
