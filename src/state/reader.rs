@@ -32,6 +32,11 @@ impl Reader {
         Self { board: self.board.clone(), fresh: true }
     }
 
+    /// The uid of the store's operator.
+    pub fn uid(&self) -> &str {
+        &self.board.identity.uid
+    }
+
     /// What it sees now, for several reads that must agree with each other.
     pub fn view(&self) -> Result<Arc<View>> {
         let shown = self.board.shown.load();
