@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::io::ErrorKind;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +10,7 @@ use super::cleanup;
 use super::commit::{Commit, Origin, Subtask};
 use super::folder::Folder;
 use super::location::{CheckpointInfo, Location};
-use super::name::{Attempt, COMMITS, CheckpointId, Epoch, Name};
+use super::name::{Attempt, CheckpointId, Epoch, Name};
 use super::report::CheckpointReport;
 use super::savepoint;
 use super::subtask::Prepared;
@@ -146,20 +145,10 @@ impl CoordinatorBuilder {
         Ok(Coordinator { folder, ticket, retain, alone, budget, origin, last_id, newest, needs: HashMap::new() })
     }
 
-    /// If the newest record is lost, one that the user has named stands in for it. Which others were retained is then
-    /// unknown.
     fn newest(&self, folder: &Folder) -> Result<Option<Commit>> {
-        let is_lost = |error: &Error| match error {
-            Error::Io { source, .. } => source.kind() == ErrorKind::NotFound,
-            error => matches!(error, Error::Corrupt { .. }),
-        };
-        match (folder.newest(), &self.start) {
-            (Err(error), Start::Checkpoint(id)) if is_lost(&error) => {
-                let records = folder.list(COMMITS)?.into_iter().filter(|name| matches!(name, Name::Record(_)));
-                let named = records.map(Name::attempt).filter(|attempt| attempt.id == *id).max().ok_or(error)?;
-                Ok(Some(Commit { retained: Vec::new(), ..folder.read(named)? }))
-            }
-            (newest, _) => newest,
+        match self.start {
+            Start::Checkpoint(id) => folder.newest_or(id),
+            _ => folder.newest(),
         }
     }
 

@@ -1,11 +1,11 @@
 //! A location's files by our names for them: claims, records, and the rules for which of them counts.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::commit::Commit;
-use super::name::{Attempt, COMMITS, DATA, EPOCHS, Epoch, Name};
+use super::name::{Attempt, COMMITS, CheckpointId, DATA, EPOCHS, Epoch, Name};
 use super::storage::Storage;
 use crate::error::{Error, IoContext, Result};
 
@@ -56,6 +56,23 @@ impl Folder {
                 newer if newer > attempt => attempt = newer,
                 _ => return read,
             }
+        }
+    }
+
+    /// The same, but if it is lost, the record that the user has named stands in for it. Which others were retained is
+    /// then unknown.
+    pub(super) fn newest_or(&self, id: CheckpointId) -> Result<Option<Commit>> {
+        let is_lost = |error: &Error| match error {
+            Error::Io { source, .. } => source.kind() == ErrorKind::NotFound,
+            error => matches!(error, Error::Corrupt { .. }),
+        };
+        match self.newest() {
+            Err(error) if is_lost(&error) => {
+                let records = self.list(COMMITS)?.into_iter().filter(|name| matches!(name, Name::Record(_)));
+                let named = records.map(Name::attempt).filter(|attempt| attempt.id == id).max().ok_or(error)?;
+                Ok(Some(Commit { retained: Vec::new(), ..self.read(named)? }))
+            }
+            newest => newest,
         }
     }
 

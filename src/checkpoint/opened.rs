@@ -1,12 +1,12 @@
 //! A completed checkpoint as a reader has it: its record, and the files that it can fetch. Reading claims no epoch.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::commit::{Commit, Part};
 use super::folder::Folder;
 use super::location::{CheckpointInfo, Location};
-use super::name::CheckpointId;
+use super::name::{Attempt, CheckpointId, Name};
 use super::report::Tally;
 use super::savepoint::{self, SavepointWriter};
 use super::stored::Stored;
@@ -26,7 +26,7 @@ impl Opened {
     /// Without an id, the newest.
     pub(crate) fn new(location: &Location, id: Option<CheckpointId>) -> Result<Self> {
         let folder = location.folder()?;
-        let commit = match (folder.newest()?, id) {
+        let commit = match (id.map_or_else(|| folder.newest(), |id| folder.newest_or(id))?, id) {
             (None, _) => return Err(Error::Invalid(format!("{location} holds no checkpoint or savepoint"))),
             (Some(newest), None) => newest,
             (newest, Some(id)) => Commit::retained(&folder, newest, id)?,
@@ -45,8 +45,7 @@ impl Opened {
 
     /// Whether the location has since dropped it.
     pub(crate) fn is_retired(&self) -> Result<bool> {
-        let own = self.commit.attempt;
-        Ok(self.folder.newest()?.is_some_and(|newest| newest.attempt != own && !newest.retained.contains(&own)))
+        Ok(self.folder.newest()?.is_some_and(|newest| has_retired(&newest, self.commit.attempt)))
     }
 
     pub(crate) fn download(&self, parts: &[Part], restore: &mut Restore) -> Result<Tally> {
@@ -55,16 +54,38 @@ impl Opened {
 
     /// Reads all data files, and returns an error for each that is missing or damaged.
     pub(crate) fn verify(&self) -> Vec<Error> {
-        let (stored, errors) = (self.commit.stored(), Mutex::new(Vec::new()));
+        self.damage(&self.commit.stored()).map_or_else(|error| vec![error], |it| it.into_values().collect())
+    }
+
+    /// The same for it and each older checkpoint, leaving out a faulty one that has been retired meanwhile.
+    pub(crate) fn verify_retained(&self) -> Result<Vec<(CheckpointId, Vec<Error>)>> {
+        let older = self.commit.retained.iter().map(|attempt| (*attempt, self.folder.read(*attempt)));
+        let commits = [(self.commit.attempt, Ok(self.commit.clone()))].into_iter().chain(older);
+        let needs = Vec::from_iter(commits.map(|(attempt, commit)| (attempt, commit.map(|it| it.stored()))));
+        let all = needs.iter().flat_map(|(_, stored)| stored.iter().flatten()).map(|it| (it.name(), *it));
+        let damage = self.damage(&Vec::from_iter(BTreeMap::from_iter(all).into_values()))?;
+        let (newest, mut verdicts) = (self.folder.newest()?, Vec::new());
+        for (attempt, stored) in needs {
+            let errors = match stored {
+                Ok(stored) => stored.iter().filter_map(|it| damage.get(&it.name())).cloned().collect(),
+                Err(error) => vec![error],
+            };
+            if errors.is_empty() || !newest.as_ref().is_some_and(|newest| has_retired(newest, attempt)) {
+                verdicts.push((attempt.id, errors));
+            }
+        }
+        Ok(verdicts)
+    }
+
+    fn damage(&self, stored: &[Stored]) -> Result<BTreeMap<Name, Error>> {
+        let errors = Mutex::new(BTreeMap::new());
         let advance = self.transfers.meter(self.commit.attempt.id, true, stored.iter().map(|it| it.packed.bytes).sum());
-        let outcome = self.transfers.each(&stored, |stored| {
+        self.transfers.each(stored, |stored| {
             let failure = stored.verify(&self.folder, &self.transfers.budget, &advance).err();
             errors.lock().extend(failure.map(|error| (stored.name(), error)));
             Ok(())
-        });
-        let mut errors = errors.into_inner();
-        errors.sort_by_key(|(name, _)| *name);
-        errors.into_iter().map(|(_, error)| error).chain(outcome.err()).collect()
+        })?;
+        Ok(errors.into_inner())
     }
 
     pub(crate) fn savepoint(&self, target: &Location) -> Result<CheckpointInfo> {
@@ -80,6 +101,10 @@ impl Opened {
     pub(crate) fn copy(&self, parts: Vec<Part>, writer: &mut SavepointWriter) -> Result<()> {
         writer.copy(&self.folder, parts)
     }
+}
+
+fn has_retired(newest: &Commit, attempt: Attempt) -> bool {
+    newest.attempt != attempt && !newest.retained.contains(&attempt)
 }
 
 pub(super) fn stored_by_file(parts: &[Part]) -> HashMap<FileId, Stored> {

@@ -135,6 +135,13 @@ impl Saved {
         self.opened.verify()
     }
 
+    /// The same for it and for each older checkpoint that is retained, newest first, and for their records too.
+    ///
+    /// A file that they share is read once. One that a running job retires before it has been read is left out.
+    pub fn verify_retained(&self) -> Result<Vec<(CheckpointId, Vec<Error>)>> {
+        self.opened.verify_retained()
+    }
+
     /// Copies it to `target`, which must not hold one already, as a savepoint.
     pub fn savepoint(&self, target: impl Into<Location>) -> Result<CheckpointInfo> {
         self.opened.savepoint(&target.into())
