@@ -14,7 +14,11 @@ use crate::error::{Error, Result};
 use crate::sst::key_hash;
 
 /// The key group that a store with this maximum parallelism puts `key` in. A host routes events by it.
+#[inline]
 pub fn key_group<K: Key + ?Sized>(key: &K, max_parallelism: u16) -> Result<KeyGroup> {
+    if let Some((padded, len)) = encode_short_key(key) {
+        return Ok(group_of(Loaded { bytes: &padded.to_le_bytes()[..len], short: Some(padded) }, max_parallelism));
+    }
     let mut bytes = Vec::new();
     encode_key(key, &mut bytes).map_err(unencodable("key"))?;
     Ok(group_of(Loaded::new(&bytes), max_parallelism))
