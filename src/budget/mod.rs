@@ -178,10 +178,14 @@ impl Budget {
         &self.0.maps
     }
 
+    /// How much more can be used before memory is tight.
+    pub(crate) fn spare_bytes(&self) -> usize {
+        (self.0.limit_bytes - self.0.limit_bytes / 5).saturating_sub(self.used_bytes())
+    }
+
     /// Whether writers should reclaim.
     pub(crate) fn is_tight(&self) -> bool {
-        self.used_bytes() > self.0.limit_bytes - self.0.limit_bytes / 5
-            || self.0.maps.has_too_many_pages(self.0.limit_bytes >> 21)
+        self.spare_bytes() == 0 || self.0.maps.has_too_many_pages(self.0.limit_bytes >> 21)
     }
 
     /// Whether half of the room for overdrafts is gone too.

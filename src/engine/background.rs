@@ -22,6 +22,7 @@ use super::stats::Totals;
 use super::time::Time;
 use crate::budget::{Budget, Lane, Monitor, Promise, catching_panics};
 use crate::error::{Error, Result};
+use crate::fs::monotonic_now;
 use crate::sst::KeyGroups;
 use crate::sync::Mutex;
 
@@ -54,6 +55,8 @@ pub(super) struct Status {
     flush_job: Job,
     compaction_job: Job,
     next_run: u64,
+    /// The size of the last large memtable that was flushed, and how long that took.
+    last_flush: (usize, Duration),
 }
 
 #[derive(Default)]
@@ -97,6 +100,7 @@ impl Shared {
             inbox: Inbox::default(),
             flush_job: Job::default(),
             compaction_job: Job::default(),
+            last_flush: (1, Duration::ZERO),
         });
         let (slot, fatal) = Default::default();
         let shared = Arc::new(Self { dir, groups, time: Arc::new(time), published, status, planner, slot, fatal });
@@ -190,6 +194,7 @@ impl Shared {
         drop(garbage);
         let Some(task) = task else { return Ok(false) };
         self.check_sound()?;
+        let start = monotonic_now();
         let mut writer = RunWriter::new(&self.dir, &task.catalog, task.now_ms, &version.runs, self.groups.span());
         if let Some(memtable) = &task.memtable {
             writer = writer.spread(memtable.bytes());
@@ -206,12 +211,21 @@ impl Shared {
         let (version, more) = self.change(|status| {
             let version = self.add_run(status, written, task.memtable.as_ref().map(|memtable| memtable.generation()));
             status.flushes.pop_front();
+            if let Some(memtable) = task.memtable.as_ref().filter(|it| it.bytes() > self.dir.memtable_bytes_max() / 4) {
+                status.last_flush = (memtable.bytes(), monotonic_now() - start);
+            }
             (version, !status.flushes.is_empty())
         });
         if let Some(promise) = task.snapshot {
             promise.fulfil(Ok(Snapshot::new(&self.dir, self.groups, version, task.catalog, task.now_ms)));
         }
         Ok(more)
+    }
+
+    /// How long this much of a memtable takes to flush, by recent experience.
+    pub(super) fn flush_time(&self, bytes: usize) -> Duration {
+        let (flushed_bytes, duration) = self.status.lock().last_flush;
+        duration.mul_f64((bytes as f64 / flushed_bytes as f64).min(1.0))
     }
 
     fn add_run(&self, status: &mut Status, written: Written, generation: Option<u32>) -> Arc<Version> {

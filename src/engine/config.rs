@@ -45,7 +45,7 @@ impl Config {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Tuning {
-    /// A memtable is flushed at this size, or at an eighth of the budget if that is less.
+    /// A memtable is flushed at this size or at an eighth of the budget, and earlier as memory runs short.
     pub memtable_bytes_max: usize,
     /// A block ends at this size. Each read of a file checks one block.
     pub block_bytes: usize,

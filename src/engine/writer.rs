@@ -52,6 +52,8 @@ pub struct Writer {
     checked_bytes: usize,
     /// The same for a read. It waits for nothing, so it cannot vouch for a write.
     read_checked_bytes: usize,
+    /// The size of the memtable when [`Self::pace`] last saw it.
+    paced_bytes: usize,
     /// The size of the cache when eviction last freed nothing, with flushes failing.
     squeezed_bytes: usize,
     activity: Arc<Activity>,
@@ -109,6 +111,7 @@ impl Writer {
             memtable_bytes_max: shared.dir.memtable_bytes_max(),
             checked_bytes: 0,
             read_checked_bytes: 0,
+            paced_bytes: 0,
             squeezed_bytes: 0,
             activity,
         }
@@ -226,8 +229,11 @@ impl Writer {
         // Two pages for each one taken, so that tidying catches up.
         let flushed = self.sources.version.flushed;
         let _ = self.cache.tidy(flushed) && self.cache.tidy(flushed);
-        if self.sources.active.bytes() >= self.memtable_bytes_max {
+        if self.sources.active.bytes() >= self.freeze_bytes() {
             self.freeze(None);
+        }
+        if wait {
+            self.pace()?;
         }
         if wait && self.checked_bytes == UNCHECKED && self.shared.dir.is_nearly_full() {
             self.stall(Stall::Compaction, Self::wait_for_space)?;
@@ -278,6 +284,28 @@ impl Writer {
         }
         self.read_checked_bytes = self.growing_bytes();
         Ok(true)
+    }
+
+    /// The size at which the memtable is frozen.
+    fn freeze_bytes(&self) -> usize {
+        if !self.cache.holds_everything() {
+            return self.memtable_bytes_max;
+        }
+        // Once memory is tight, [`Self::reclaim`] waits for a flush. By then that should be small, and under way.
+        (self.shared.budget().spare_bytes() / 4).clamp(self.memtable_bytes_max / 4, self.memtable_bytes_max)
+    }
+
+    /// Holds the writer to the speed of flushes while they queue up. Many short waits replace one for a whole flush.
+    fn pace(&mut self) -> Result<()> {
+        let active_bytes = self.sources.active.bytes();
+        let new_bytes = active_bytes.saturating_sub(mem::replace(&mut self.paced_bytes, active_bytes));
+        if new_bytes == 0 || self.sources.memtable_bytes() - active_bytes <= self.memtable_bytes_max / 8 * 9 {
+            return Ok(());
+        }
+        self.stall(Stall::Flush, |writer| {
+            writer.shared.budget().workers().pause(writer.shared.flush_time(new_bytes));
+            Ok(())
+        })
     }
 
     /// Fails if file metadata fills the budget even once this store has a single run.

@@ -139,7 +139,8 @@ fn a_joined_store_shows_a_checkpoint_only_once_it_is_committed() {
     let (dir, query) = (tempfile::tempdir().unwrap(), Query::new(VALUE).unwrap());
     let location = dir.path().join("checkpoints");
     let mut job = Coordinator::builder(&location).operator("main", 128).open().unwrap();
-    let mut store = Store::<str>::builder(dir.path().join("work")).checkpoints(&location).join(job.ticket()).open().unwrap();
+    let mut store =
+        Store::<str>::builder(dir.path().join("work")).checkpoints(&location).join(job.ticket()).open().unwrap();
     let (value, reader) = (store.register(VALUE).unwrap(), store.reader().unwrap());
     let [first, _] = [1, 2].map(|id| {
         store.key("a").state(value).set(&id).unwrap();
