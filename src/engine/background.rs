@@ -46,7 +46,7 @@ pub(super) struct Status {
     pub(super) version: Arc<Version>,
     pub(super) catalog: Arc<Catalog>,
     pub(super) totals: Totals,
-    pub(super) debt_bytes: u64,
+    pub(super) merging_bytes: u64,
     /// Oldest first. A task stays here until its run is in `version`.
     flushes: VecDeque<FlushTask>,
     /// What the writer has let go of. Unmapping and deleting would be a pause, so the flush job does it.
@@ -94,7 +94,7 @@ impl Shared {
             version,
             catalog,
             totals: Totals::default(),
-            debt_bytes: 0,
+            merging_bytes: 0,
             flushes: VecDeque::new(),
             garbage: Vec::new(),
             inbox: Inbox::default(),
@@ -285,7 +285,7 @@ impl Shared {
             inbox.demand = Demand::Full;
         }
         let step = planner.plan(inbox, &version, &catalog, now_ms);
-        self.status.lock().debt_bytes = planner.debt_bytes;
+        self.status.lock().merging_bytes = planner.merging_bytes;
         let Some(step) = step else {
             crowding.rest(&version);
             return Ok(false);

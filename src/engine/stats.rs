@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::background::Shared;
 use super::catalog::Catalog;
+use super::compaction::excess_garbage_bytes;
 use super::files::Version;
 
 /// What a store holds now, and what it has done since it was opened.
@@ -125,7 +126,7 @@ impl Observer {
 impl Shared {
     pub(super) fn stats(&self) -> Stats {
         let status = self.status.lock();
-        let (version, mut totals, compaction_debt_bytes) = (status.version.clone(), status.totals, status.debt_bytes);
+        let (version, mut totals, merging_bytes) = (status.version.clone(), status.totals, status.merging_bytes);
         drop(status);
         totals.cache_misses = self.dir.residency.misses.load(Relaxed);
         totals.cache_hits = self.dir.residency.lookups.load(Relaxed).saturating_sub(totals.cache_misses);
@@ -134,7 +135,7 @@ impl Shared {
             files: files.len(),
             file_bytes: files.iter().map(|file| file.info.bytes).sum(),
             runs: version.runs.len(),
-            compaction_debt_bytes,
+            compaction_debt_bytes: merging_bytes + excess_garbage_bytes(&version, self.groups.span()),
             memtable_bytes: activity.memtable_bytes.load(Relaxed),
             cache_bytes: activity.cache_bytes.load(Relaxed),
             totals,

@@ -120,7 +120,7 @@ fn views_are_whole(medium: Medium) {
             while !done.load(Ordering::Relaxed) {
                 let view = reader.view().unwrap();
                 let round = view.checkpoint().map(|id| id.0);
-                assert!(round >= last && (0..8).all(|key| query.get(&*view, &key).unwrap() == round));
+                assert!(round >= last && (0..8_u32).all(|key| query.get(&*view, &key).unwrap() == round));
                 last = round;
                 thread::yield_now();
             }
@@ -131,7 +131,7 @@ fn views_are_whole(medium: Medium) {
         }
         done.store(true, Ordering::Relaxed);
     });
-    assert_eq!(query.get(&reader, &7).unwrap(), Some(20));
+    assert_eq!(query.get(&reader, &7_u32).unwrap(), Some(20));
 }
 
 #[test]

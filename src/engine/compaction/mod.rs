@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub(super) use cleanup::holds_expired;
 pub(super) use crowding::Crowding;
-pub(super) use planner::{Demand, Inbox, Planner, RUNS_MAX};
+pub(super) use planner::{Demand, Inbox, Planner, RUNS_MAX, excess_garbage_bytes};
 
 use super::catalog::Catalog;
 use super::files::{Run, RunId, RunWriter, Version, WorkDir, Written, merge_rows};

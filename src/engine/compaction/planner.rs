@@ -91,8 +91,24 @@ pub(in crate::engine) struct Planner {
     out_of_space: bool,
     /// What a full compaction has yet to rewrite.
     full: Option<Span>,
-    /// See [`Stats::compaction_debt_bytes`](crate::engine::Stats::compaction_debt_bytes), as of the last plan.
-    pub(in crate::engine) debt_bytes: u64,
+    /// The inputs of the merges that have begun, as of the last plan.
+    pub(in crate::engine) merging_bytes: u64,
+}
+
+/// An estimate of the live bytes, and the garbage as a share of them.
+fn live_and_garbage(version: &Version, owned: Span) -> (f64, f64) {
+    let total: u64 = version.runs.iter().map(|run| run.bytes()).sum();
+    let superseded: f64 = version.slices().map(|slice| slice.supersedes_bytes as f64 * slice.share()).sum();
+    let live = (total as f64 - superseded).max(1.0);
+    // What slices no longer cover is garbage too, for as long as their files stay. Other stores' rows are not.
+    let stored: u64 = version.files().iter().map(|file| file.table.bytes_in(owned)).sum();
+    (live, (stored as f64 - live) / live)
+}
+
+/// The garbage that the sweep has yet to remove.
+pub(in crate::engine) fn excess_garbage_bytes(version: &Version, owned: Span) -> u64 {
+    let (live, garbage) = live_and_garbage(version, owned);
+    ((garbage - GARBAGE_TOLERATED) * live) as u64
 }
 
 impl Planner {
@@ -109,7 +125,7 @@ impl Planner {
             settling: false,
             out_of_space: false,
             full: None,
-            debt_bytes: 0,
+            merging_bytes: 0,
         }
     }
 
@@ -122,11 +138,7 @@ impl Planner {
     ) -> Option<Step> {
         let total: u64 = version.runs.iter().map(|run| run.bytes()).sum();
         let step_bytes = self.step_bytes(total, inbox.flushed_bytes);
-        let superseded: f64 = version.slices().map(|slice| slice.supersedes_bytes as f64 * slice.share()).sum();
-        let live = (total as f64 - superseded).max(1.0);
-        // What slices no longer cover is garbage too, for as long as their files stay. Other stores' rows are not.
-        let stored: u64 = version.files().iter().map(|file| file.table.bytes_in(self.owned)).sum();
-        let garbage = (stored as f64 - live) / live;
+        let (_, garbage) = live_and_garbage(version, self.owned);
         let sweep_pace = ((garbage - GARBAGE_TOLERATED) * SWEEP_GAIN).clamp(0.0, SWEEP_PACE_MAX);
         let idle_step_bytes = step_bytes.max(self.tuning.step_bytes as u64);
         self.earn(inbox, sweep_pace, idle_step_bytes as f64);
@@ -149,7 +161,7 @@ impl Planner {
             });
         self.settling &= step.is_some();
         let merging = version.runs.iter().filter(|run| self.merges.iter().any(|merge| merge.inputs.contains(&run.id)));
-        self.debt_bytes = merging.map(|run| run.bytes()).sum::<u64>() + ((garbage - GARBAGE_TOLERATED) * live) as u64;
+        self.merging_bytes = merging.map(|run| run.bytes()).sum();
         step
     }
 
