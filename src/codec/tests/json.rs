@@ -18,8 +18,10 @@ enum Tree {
 
 fn trees() -> impl Strategy<Value = Tree> {
     prop_oneof![Just(Tree::Leaf), any::<i64>().prop_map(Tree::One)].prop_recursive(4, 24, 3, |tree| {
-        let (pair, weights) =
-            ((tree.clone(), any::<Option<char>>()), prop::collection::btree_map(".{0,3}", any::<_>(), 0..3));
+        let (pair, weights) = (
+            (tree.clone(), any::<Option<char>>()),
+            prop::collection::btree_map(".{0,3}", any::<(u8, bool, u32)>(), 0..3),
+        );
         prop_oneof![
             pair.prop_map(|(tree, letter)| Tree::Pair(Box::new(tree), letter)),
             ("(?s).{0,5}", prop::collection::vec(tree, 0..3), weights)
