@@ -124,7 +124,7 @@ impl Stores {
                 let json = render(view, state, request, read.exact, &self.limits, deadline)?;
                 return Ok(Reply { json: json.into(), completed: Some(completed) });
             }
-            foreign = Some(group);
+            foreign = Some(group.0);
         }
         Err(unavailable.unwrap_or_else(|| match foreign {
             Some(group) => {

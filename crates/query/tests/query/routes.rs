@@ -31,6 +31,7 @@ fn job_with_each_kind() -> Job {
     ada.state(cart).put_all([(20, false), (3, true)]).unwrap();
     ada.state(nickname).set(&None).unwrap();
     ada.state(password).set(&"hunter2".to_owned()).unwrap();
+    drop(ada);
     job.set("ada", 7).set("a b&c=d/é+", 8).set("", 9).checkpoint();
     job
 }
