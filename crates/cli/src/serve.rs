@@ -104,7 +104,8 @@ impl Serve {
             page.line(format_args!("serving {summary} at http://{}", server.address()));
             states().for_each(|(uid, state)| page.line(format_args!("  state {state:?} of operator {uid:?}")));
         })?;
-        server.wait()
+        server.wait();
+        Ok(())
     }
 }
 
@@ -134,6 +135,7 @@ impl Proxy {
         report(options, &json!({ "address": proxy.address() }), |page| {
             page.line(format_args!("routing queries from http://{} to {servers}", proxy.address()));
         })?;
-        proxy.wait()
+        proxy.wait();
+        Ok(())
     }
 }

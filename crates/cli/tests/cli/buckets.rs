@@ -54,7 +54,8 @@ fn a_checkpoint_that_is_retired_meanwhile_gives_way_to_the_newest() -> Result<()
         let stall =
             move |_, key: &str| key.ends_with(".data").then(|| sender.send(())).map(|_| Fault::Refuse(503, "SlowDown"));
         let mut before = bucket.lock().unwrap();
-        (before.objects, before.script) = (moments[0].clone(), Some(Box::new(stall)));
+        before.objects = moments[0].clone();
+        before.script = Some(Box::new(stall));
         drop(before);
         let child = site.spawn(&line.replace('@', "s3://retires/job"));
         asked.recv_timeout(std::time::Duration::from_mins(2)).expect("the command asks for a data file");

@@ -25,7 +25,8 @@ fn check(store: &mut Store<str>, clock: &ManualClock) -> Result<()> {
     }
     // The TTL goes on from the old stamps.
     clock.set(time_ms(ROUNDS + 1));
-    assert_eq!([store.key("user-39").state(seen).get()?, store.key("user-40").state(seen).get()?], [None, Some(3)]);
+    assert_eq!(store.key("user-39").state(seen).get()?, None);
+    assert_eq!(store.key("user-40").state(seen).get()?, Some(ROUNDS));
     Ok(())
 }
 
