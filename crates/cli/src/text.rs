@@ -22,8 +22,8 @@ pub fn printable(text: &str) -> String {
 }
 
 /// Keeps one long key from stretching a whole table.
-pub fn shortened(text: &str) -> String {
-    text.char_indices().nth(60).map_or(text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+pub fn shortened(text: &str, chars_max: usize) -> String {
+    text.char_indices().nth(chars_max).map_or(text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 pub fn counted(count: usize, noun: &str) -> String {

@@ -95,7 +95,7 @@ fn largest_keys(operator: &OperatorSurvey, page: &mut Page) {
         return;
     }
     let rows = operator.largest_keys.iter().map(|it| {
-        let (key, size) = (shortened(it.key.get()), it.size);
+        let (key, size) = (shortened(it.key.get(), 60), it.size);
         [key, it.state.clone(), it.key_group.to_string(), count(size.rows), count(size.entries), bytes(size.bytes)]
     });
     page.line("");
@@ -123,7 +123,7 @@ fn skew(operator: &OperatorSurvey, page: &mut Page) {
 fn subtasks_of(operator: &OperatorSurvey, page: &mut Page) {
     let rows = operator.subtasks.iter().map(|it| {
         let [first, last] = it.key_groups;
-        [it.index.to_string(), format!("{first} to {last}"), bytes(it.keyed_bytes), shortened(it.position.get())]
+        [it.index.to_string(), format!("{first} to {last}"), bytes(it.keyed_bytes), shortened(it.position.get(), 200)]
     });
     page.line("");
     page.table([">SUBTASK", "KEY GROUPS", ">KEYED BYTES", "POSITION"], rows);
