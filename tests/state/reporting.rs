@@ -56,11 +56,15 @@ fn debt_rises_with_overwrites_and_is_paid_by_compaction() {
     let mut tuning = Tuning::default();
     tuning.step_bytes = 4 << 10;
     let mut store: Store<str> = site.builder().budget(&budget).tuning(tuning).open().unwrap();
-    let mut debts = Vec::new();
-    for _ in 0..4 {
-        fill(&mut store);
+    fill(&mut store);
+    let (large, mut debts) = (store.register(LARGE).unwrap(), Vec::new());
+    // Flushes pay for compaction, so it falls behind only if they are small.
+    for round in 0..10 {
         store.checkpoint(&()).unwrap().wait().unwrap();
         debts.push(store.stats().compaction_debt_bytes);
+        for key in round * 10..round * 10 + 10 {
+            store.key(&key.to_string()).state(large).set(&"y".repeat(1000)).unwrap();
+        }
     }
     store.compact().unwrap();
     assert!(debts[0] == 0 && debts.iter().any(|debt| *debt > 0), "{debts:?}");
