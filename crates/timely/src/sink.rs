@@ -1,0 +1,78 @@
+//! Holds output in a store until the checkpoint that contains it is committed.
+//!
+//! Held output is ordinary keyed state, so it can exceed memory, survives a crash and moves in a rescale. Its key is a
+//! number that this worker owns, its namespace is the epoch, and a timer "at" the epoch releases it.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use siltstone::{CheckpointId, ListHandle, ListState, Store, TimerHandle, TimerState};
+
+use crate::error::BoxError;
+use crate::operator::{Emit, Logic};
+
+/// The output that one worker held for one checkpoint, as an iterator over its records.
+///
+/// After a restart it can be delivered again, by any worker, with the same `epoch`, `shard` and records. A sink that
+/// stores each pair of `epoch` and `shard` atomically, and only once, is exactly-once.
+pub struct Batch<'a, T> {
+    /// The checkpoint that made these records final.
+    pub epoch: CheckpointId,
+    /// Tells the batches of one epoch apart.
+    pub shard: u32,
+    records: &'a mut dyn Iterator<Item = siltstone::Result<T>>,
+}
+
+impl<T> Iterator for Batch<'_, T> {
+    type Item = siltstone::Result<T>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.records.next()
+    }
+}
+
+pub(crate) struct Sink<T, F> {
+    deliver: F,
+    store: Store<u32>,
+    shard: u32,
+    held: ListHandle<T, u64>,
+    epochs: TimerHandle,
+}
+
+impl<T: Serialize + DeserializeOwned, F> Sink<T, F> {
+    pub(crate) fn new(deliver: F, mut store: Store<u32>, shard: u32) -> siltstone::Result<Self> {
+        let (held, epochs) =
+            (store.register(ListState::new("held"))?, store.register(TimerState::event_time("epochs"))?);
+        Ok(Self { deliver, store, shard, held, epochs })
+    }
+}
+
+impl<T, F> Logic for Sink<T, F>
+where
+    T: Serialize + DeserializeOwned + 'static,
+    F: FnMut(Batch<'_, T>) -> Result<(), BoxError> + 'static,
+{
+    type Key = u32;
+    type Input = T;
+    type Output = ();
+
+    fn store(&mut self) -> &mut Store<u32> {
+        &mut self.store
+    }
+
+    fn apply(&mut self, records: Vec<T>, epoch: CheckpointId, _: Emit<()>) -> Result<(), BoxError> {
+        let mut shard = self.store.key(&self.shard);
+        shard.state_in(self.held, &epoch.0).add_all(records)?;
+        Ok(shard.state(self.epochs).set(epoch.0.cast_signed())?)
+    }
+
+    fn committed(&mut self, id: CheckpointId) -> Result<(), BoxError> {
+        self.store.advance_watermark(id.0.cast_signed())?;
+        while let Some(timer) = self.store.fire(self.epochs)? {
+            let (epoch, mut shard) = (CheckpointId(timer.time_ms.cast_unsigned()), self.store.key(&timer.key));
+            let mut held = shard.state_in(self.held, &epoch.0);
+            (self.deliver)(Batch { epoch, shard: timer.key, records: &mut held.iter()? })?;
+            held.clear()?;
+        }
+        Ok(())
+    }
+}
