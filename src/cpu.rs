@@ -18,6 +18,19 @@ pub(crate) fn prefetch(bytes: &[u8], at: usize) {
     let _ = address;
 }
 
+/// Starts reading the pages of a mapped file that `bytes` lie in, and no others, unless they are in memory.
+pub(crate) fn read_ahead(bytes: &[u8]) {
+    #[cfg(target_os = "linux")]
+    if !bytes.is_empty() {
+        // SAFETY: the call only asks for a constant.
+        let into_page = bytes.as_ptr().addr() & (unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize - 1);
+        let start = bytes.as_ptr().wrapping_sub(into_page).cast_mut();
+        // SAFETY: this advice changes no byte in any kind of memory, and a refusal only makes the read slower.
+        unsafe { libc::madvise(start.cast(), into_page + bytes.len(), libc::MADV_WILLNEED) };
+    }
+    let _ = bytes;
+}
+
 /// Marks the calling thread as background work. It gets its usual share of time, but waking it no longer preempts the
 /// thread that woke it, which would turn the start of a checkpoint into a pause of milliseconds.
 pub(crate) fn yield_to_wakers() {

@@ -41,6 +41,7 @@ mod list;
 mod memory;
 mod migrate;
 mod names;
+mod prefetch;
 mod published;
 mod read;
 mod residency;

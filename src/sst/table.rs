@@ -16,7 +16,7 @@ use super::meta::{MAGIC, Meta, Section, StateMeta};
 use super::piece::{self, CHECKSUM_BYTES, Hides, Piece};
 use super::row::{KeyGroups, Row, Span};
 use super::seal;
-use crate::cpu::prefetch;
+use crate::cpu::{prefetch, read_ahead};
 use crate::error::{Error, Result};
 
 pub(crate) struct Table {
@@ -178,11 +178,15 @@ impl Table {
         index::last_at_most(section, hash, |block| self.line(self.index_line(block)))
     }
 
+    #[inline(always)]
+    fn unchecked_block(&self, address: BlockAddress) -> Option<&[u8]> {
+        self.bytes[..self.index_offset].get(usize::try_from(address.offset).ok()?..)?.get(..address.len as usize)
+    }
+
     /// The pieces of a block, once its checksum has matched.
     #[inline]
     pub(super) fn block(&self, address: BlockAddress) -> Result<&[u8]> {
-        let offset = usize::try_from(address.offset).unwrap_or(usize::MAX);
-        let block = self.bytes[..self.index_offset].get(offset..).and_then(|rest| rest.get(..address.len as usize));
+        let (offset, block) = (address.offset as usize, self.unchecked_block(address));
         let Some((pieces, stored)) = block.and_then(<[u8]>::split_last_chunk::<CHECKSUM_BYTES>) else {
             return Err(Error::corrupt(&self.path, self.index_line(address.number), "a block lies outside the data"));
         };
@@ -248,6 +252,15 @@ impl Table {
             }
         }
         Ok(None)
+    }
+
+    /// Starts reading the block that [`Self::find`] would look in first.
+    pub(crate) fn read_ahead(&self, state: u32, row: &Row<'_>) -> Result<()> {
+        let Some(section) = self.section(row.group, state) else { return Ok(()) };
+        if let Some(address) = self.last_at_most(section, row.order_hash())? {
+            read_ahead(self.unchecked_block(address).unwrap_or_default());
+        }
+        Ok(())
     }
 
     /// Roughly where in the file the part of `row` ends that `hides` covers. `first` is the row's first piece.

@@ -13,6 +13,7 @@ mod list;
 mod map;
 mod metrics;
 mod operator;
+mod prefetch;
 mod query;
 mod reader;
 mod schema;

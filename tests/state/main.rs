@@ -13,6 +13,7 @@ mod garbage;
 mod large;
 mod limits;
 mod order;
+mod prefetch;
 mod readers;
 mod reporting;
 

@@ -74,6 +74,19 @@ impl<'a, 'r> Lookup<'a, 'r> {
         Ok(None)
     }
 
+    /// Starts reading the row's block in each file that may have it, or only in the `newest`.
+    pub(in crate::engine) fn read_ahead(&self, newest: bool) -> Result<()> {
+        for (table, state) in &self.files {
+            if table.may_contain(self.probe)? {
+                table.read_ahead(*state, &self.row)?;
+                if newest {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Adds the versions of the row that `layers` do not hide. For a map, each starts at or before the first key
     /// that is at least `from` and not hidden.
     pub(in crate::engine) fn add_layers(&self, layers: &mut Layers<'a>, from: &[u8]) -> Result<()> {

@@ -126,13 +126,13 @@ impl Cache {
     }
 
     #[inline(always)]
-    pub(super) fn prefetch_index(&self, state: StateIndex, key: &RowKey<'_>) {
+    pub(in crate::engine) fn prefetch_index(&self, state: StateIndex, key: &RowKey<'_>) {
         self.index.prefetch(hash(state, key));
     }
 
     /// Returns the record that is probably the row's.
     #[inline(always)]
-    pub(super) fn prefetch_record(&self, state: StateIndex, key: &RowKey<'_>) -> Option<Address> {
+    pub(in crate::engine) fn prefetch_record(&self, state: StateIndex, key: &RowKey<'_>) -> Option<Address> {
         let (_, address) = self.index.find(hash(state, key), |_| true)?;
         self.rows.arena.prefetch(address);
         Some(address)
@@ -164,6 +164,12 @@ impl Cache {
         }
         self.residency.note_miss();
         Cached::Unknown { link: header.link, seen: true, large: header.has(LARGE) }
+    }
+
+    /// Whether a lookup would be answered here. This does not count as a use of the row.
+    pub(in crate::engine) fn knows(&self, state: StateIndex, key: &RowKey<'_>) -> bool {
+        let found = || self.find(hash(state, key), state, key, RowKind::Value);
+        self.is_complete(state) || found().is_some_and(|(_, address)| self.rows.arena.get(address).header.has(KNOWN))
     }
 
     /// The content of a known value or list, neither of which spills here.
