@@ -8,34 +8,42 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use self::ordered::{Fjall, Lmdb, Ordered, RocksDb, RocksDbJob};
-use self::siltstone::{RawStore, Siltstone, SiltstoneJob};
+use self::ordered::{Fjall, Lmdb, Ordered, OrderedCells, RocksDb, RocksDbJob, Rows};
+use self::siltstone::{RawStore, Siltstone, SiltstoneCells, SiltstoneJob};
 use crate::args::Args;
 use crate::driver;
-use crate::engine::Engine;
+use crate::engine::{Engine, Key};
 use crate::measurement::Measurement;
-use crate::scenarios::{self, Job, Outcome, Plan, Records, Row, Scenario};
+use crate::scenarios::{self, Cells, Job, Outcome, Plan, Records, Row, Scenario};
 
 /// The engine that ratios are taken against.
 pub const BASELINE: &str = "rocksdb-tuned";
 
 /// In running order.
 pub const ENGINES: &[Entry] = &[
-    Entry::of::<Siltstone>("siltstone").records::<RawStore>().job::<SiltstoneJob>(),
-    Entry::of::<Ordered<RocksDb<false>>>("rocksdb").records::<RocksDb<false>>().job::<RocksDbJob<false, false>>(),
+    Entry::of::<Siltstone>("siltstone")
+        .records::<RawStore>()
+        .job::<SiltstoneJob>()
+        .cells::<SiltstoneCells<Key>, SiltstoneCells<String>>(),
+    Entry::ordered::<RocksDb<false>>("rocksdb")
+        .records::<RocksDb<false>>()
+        .job::<RocksDbJob<false, false>>()
+        .only(|row, _| !row.is_shape()),
     Entry::named("rocksdb-universal").records::<RocksDb<false, true>>().job::<RocksDbJob<true, false>>(),
     Entry::named("rocksdb-ingest").job::<RocksDbJob<false, true>>().only(|row, _| row.is_rescale()),
     // Its reads cost a whole run of their scenario.
-    Entry::of::<Ordered<RocksDb<true>>>(BASELINE)
+    Entry::ordered::<RocksDb<true>>(BASELINE)
         .records::<RocksDb<true>>()
-        .only(|row, args| row.is_read() && args.names(BASELINE)),
-    Entry::of::<Ordered<Fjall>>("fjall"),
-    Entry::of::<Ordered<Lmdb>>("lmdb"),
+        .only(|row, args| matches!(row.scenario(), Scenario::Cells(_)) || (row.is_read() && args.names(BASELINE))),
+    Entry::ordered::<Fjall>("fjall"),
+    // It never removes what has expired.
+    Entry::ordered::<Lmdb>("lmdb").only(|row, _| row.scenario() != Scenario::Cells(Row::TtlDisk)),
     Entry::of::<hashmap::HashMaps>("hashmap"),
 ];
 
 type Workloads = fn(&str, &Path, &Args) -> Result<Vec<Measurement>>;
 type Rounds = fn(Plan, &Path, &Args) -> Result<Outcome>;
+type CellScenarios = fn(Row, &Path, &Args) -> Result<Outcome>;
 type Rescale = fn(&Path, &Args) -> Result<Outcome>;
 
 /// What an engine takes part in, compiled for it: no timed call is dispatched dynamically.
@@ -44,16 +52,25 @@ pub struct Entry {
     pub workloads: Option<Workloads>,
     pub rounds: Option<Rounds>,
     pub rescale: Option<Rescale>,
+    pub cells: Option<CellScenarios>,
     wanted: fn(Row, &Args) -> bool,
 }
 
 impl Entry {
     const fn named(name: &'static str) -> Self {
-        Self { name, workloads: None, rounds: None, rescale: None, wanted: |_, _| true }
+        Self { name, workloads: None, rounds: None, rescale: None, cells: None, wanted: |_, _| true }
     }
 
     const fn of<E: Engine>(name: &'static str) -> Self {
         Self { workloads: Some(driver::run::<E>), ..Self::named(name) }
+    }
+
+    const fn ordered<R: Rows>(name: &'static str) -> Self {
+        Self::of::<Ordered<R>>(name).cells::<OrderedCells<R>, OrderedCells<R>>()
+    }
+
+    const fn cells<B: Cells<Key>, T: Cells<String>>(self) -> Self {
+        Self { cells: Some(scenarios::cells::<B, T>), ..self }
     }
 
     const fn records<R: Records>(self) -> Self {
@@ -73,6 +90,7 @@ impl Entry {
         let takes_part = match row.scenario() {
             Scenario::Rounds(_) => self.rounds.is_some(),
             Scenario::Rescale => self.rescale.is_some(),
+            Scenario::Cells(_) => self.cells.is_some(),
         };
         takes_part && (self.wanted)(row, args)
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::values::{self, Values};
-use super::{Outcome, Records, Row, Uploaded, scaled};
+use super::{Outcome, Records, Row, Uploaded, percentile_microseconds, scaled};
 use crate::args::Args;
 use crate::data::{Checksum, Data};
 use crate::engine::{Key, Setup, States};
@@ -161,7 +161,7 @@ pub fn run<R: Records>(plan: Plan, root: &Path, args: &Args) -> Result<Outcome> 
 
     let sent = |sample: &Sample| (sample.uploaded.data_bytes + sample.uploaded.metadata_bytes) as f64;
     let mean = samples.iter().map(sent).sum::<f64>() / samples.iter().map(|it| it.changed_bytes as f64).sum::<f64>();
-    let pause = p99_microseconds(samples.iter().map(|sample| sample.pause));
+    let pause = percentile_microseconds(samples.iter().map(|sample| sample.pause), 0.99);
     let (reads, mut checksum) = (scaled(READS, args)?, Checksum::default());
     // Before timed reads, this also warms the caches.
     writer.verify(&mut store, if plan == Plan::Uniform { reads } else { reads.div_ceil(10) }, &mut checksum)?;
@@ -183,7 +183,7 @@ pub fn run<R: Records>(plan: Plan, root: &Path, args: &Args) -> Result<Outcome> 
                 (Row::UploadWorst, largest(&|sample| sent(sample) / sample.changed_bytes as f64)),
                 (Row::UploadSize, largest(&|sample| sample.uploaded.total_bytes as f64 / live_bytes as f64)),
                 (Row::Pause, pause),
-                (Row::PauseNext, p99_microseconds(samples.iter().map(|sample| sample.slowest_following))),
+                (Row::PauseNext, percentile_microseconds(samples.iter().map(|it| it.slowest_following), 0.99)),
                 (Row::SteadyGet, steady_get),
                 (Row::SteadyMiss, steady_miss),
                 (Row::ReopenedGet, reopened_get),
@@ -220,11 +220,4 @@ fn timed(body: impl FnOnce() -> Result<()>) -> Result<Duration> {
     let start = Instant::now();
     body()?;
     Ok(start.elapsed())
-}
-
-/// By nearest rank, so of fewer than 100 it is the longest.
-fn p99_microseconds(durations: impl Iterator<Item = Duration>) -> f64 {
-    let mut durations = Vec::from_iter(durations);
-    durations.sort_unstable();
-    durations[(durations.len() * 99).div_ceil(100) - 1].as_secs_f64() * 1e6
 }

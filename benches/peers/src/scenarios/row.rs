@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Plan, Scenario};
 
 /// In running order, with the rows of a scenario together.
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, ValueEnum, Serialize, Deserialize)]
 pub enum Row {
     /// Bytes uploaded per changed byte, with 1% rewritten between checkpoints
     UploadMean,
@@ -46,6 +46,44 @@ pub enum Row {
     RescaleIn,
     /// The most that a rescaled subtask downloads, over its share
     RescaleDownload,
+    /// Like rmw, on a hundredth of the keys
+    FewKeys,
+    /// Like rmw, on ten times the keys
+    ManyKeys,
+    /// Like rmw, with values of 8 bytes
+    TinyValues,
+    /// Like rmw, with values of 1 KiB
+    KibValues,
+    /// Like rmw, with values of 64 KiB
+    HugeValues,
+    /// Like rmw, with string keys that share 64 bytes
+    LongKeys,
+    /// Like rmw, over 50 states
+    ManyStates,
+    /// Like rmw, over 8 stores
+    ManyStores,
+    /// Like rmw, with a checkpoint every 10,000 operations
+    FrequentCheckpoints,
+    /// Like rmw, right after reopening
+    Restored,
+    /// One operation of rmw, at the 99.99th percentile
+    RmwP9999,
+    /// The slowest operation of rmw
+    RmwSlowest,
+    /// Read keys whose files are not in the page cache
+    ColdGet,
+    /// The same, with the keys passed ahead
+    ColdGetAhead,
+    /// Read, change and write keys whose files are not in the page cache
+    ColdRmw,
+    /// The same, with the keys passed ahead
+    ColdRmwAhead,
+    /// Working files for each record with a JSON value
+    ColdDisk,
+    /// Working files over the live data, with ever-new keys that expire
+    TtlDisk,
+    /// What is left of them a minute after all has expired
+    TtlDiskLeft,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,8 +103,18 @@ impl Row {
             Self::Restore | Self::RestoreCopy | Self::RescaleOut | Self::RescaleIn | Self::RescaleDownload => {
                 Scenario::Rescale
             }
+            Self::RmwP9999 | Self::RmwSlowest => Scenario::Cells(Self::RmwP9999),
+            Self::ColdGet | Self::ColdGetAhead | Self::ColdRmw | Self::ColdRmwAhead | Self::ColdDisk => {
+                Scenario::Cells(Self::ColdGet)
+            }
+            Self::TtlDisk | Self::TtlDiskLeft => Scenario::Cells(Self::TtlDisk),
+            shape if shape.is_shape() => Scenario::Cells(shape),
             _ => Scenario::Rounds(Plan::Uniform),
         }
+    }
+
+    pub fn is_shape(self) -> bool {
+        (Self::FewKeys..=Self::Restored).contains(&self)
     }
 
     pub fn is_read(self) -> bool {
@@ -82,13 +130,15 @@ impl Row {
             Self::UploadMean | Self::UploadWorst | Self::UploadJson | Self::UploadSkew => {
                 ("B/B", "Bytes uploaded per changed byte", 2)
             }
-            Self::UploadSize | Self::RescaleDownload => ("x", "Ratio of sizes", 2),
+            Self::UploadSize | Self::RescaleDownload | Self::TtlDisk | Self::TtlDiskLeft => ("x", "Ratio of sizes", 2),
             Self::Pause | Self::PauseNext | Self::PauseLarge => ("us", "Microseconds at p99", 1),
             Self::SteadyGet | Self::SteadyMiss | Self::ReopenedGet | Self::ReopenedMiss => {
                 ("ns/op", "Nanoseconds per read", 1)
             }
-            Self::UploadIdle => ("B", "Bytes", 0),
+            Self::UploadIdle | Self::ColdDisk => ("B", "Bytes", 0),
             Self::Restore | Self::RestoreCopy | Self::RescaleOut | Self::RescaleIn => ("ms", "Milliseconds", 1),
+            Self::RmwP9999 | Self::RmwSlowest => ("us", "Microseconds", 1),
+            _ => ("ns/op", "Nanoseconds per operation", 0),
         };
         Unit { symbol, title, decimals }
     }

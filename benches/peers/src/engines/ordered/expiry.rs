@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use super::layout::concat;
-use crate::engine::Value;
+use super::layout::extend_row;
 
 /// Clones share one clock.
 #[derive(Clone)]
@@ -24,8 +23,8 @@ impl Expiry {
     }
 
     #[inline]
-    pub fn stamp(&self, value: &Value) -> [u8; size_of::<i64>() + size_of::<Value>()] {
-        concat(&self.now_ms.load(Ordering::Relaxed).to_le_bytes(), value)
+    pub fn stamp(&self, value: &[u8], row: &mut Vec<u8>) {
+        extend_row(row, Some(&self.now_ms.load(Ordering::Relaxed).to_le_bytes()), value);
     }
 
     /// What follows the stamp, unless the row has expired.

@@ -49,6 +49,11 @@ impl Rows for Lmdb {
         Ok(Self { env, columns, transaction: Some(transaction), row: Vec::new() })
     }
 
+    /// It holds nothing in memory that reopening would lose.
+    fn reopen(self, _: &Setup, _: &[Access]) -> Result<Self> {
+        Ok(self)
+    }
+
     fn get(&self, column: usize, key: &[u8]) -> Result<Option<impl AsRef<[u8]>>> {
         Ok(self.columns[column].0.get(self.transaction.as_ref().context(FAILED)?, key)?)
     }

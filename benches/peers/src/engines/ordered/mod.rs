@@ -1,5 +1,6 @@
 //! The ordered stores of plain bytes. Each provides [`Rows`], and every kind of state is built on that once.
 
+mod cells;
 mod expiry;
 mod fjall;
 mod layout;
@@ -13,12 +14,14 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 
+pub use self::cells::OrderedCells;
 use self::expiry::Expiry;
 pub use self::fjall::Fjall;
 use self::layout::{decode, decode_inner, decode_list, decode_sessions, encode_sessions, nested_key};
 pub use self::lmdb::Lmdb;
 pub use self::rocksdb::{RocksDb, RocksDbJob};
-use self::rows::{Access, Rows};
+use self::rows::Access;
+pub use self::rows::Rows;
 use self::timers::TimerQueue;
 use crate::engine::{Element, Engine, Key, MapKey, Setup, Side, States, Value, Window};
 use crate::sessions::{Session, place};
@@ -73,10 +76,9 @@ impl<R: Rows> Engine for Ordered<R> {
     }
 
     fn put(&mut self, key: &Key, value: &Value) -> Result<()> {
-        match &self.expiry {
-            Some(expiry) => self.rows.put(VALUES, key, &expiry.stamp(value)),
-            None => self.rows.put(VALUES, key, value),
-        }
+        let Some(expiry) = &self.expiry else { return self.rows.put(VALUES, key, value) };
+        expiry.stamp(value, &mut self.row);
+        self.rows.put(VALUES, key, &self.row)
     }
 
     fn get(&mut self, key: &Key) -> Result<Option<Value>> {

@@ -41,6 +41,17 @@ pub trait Rows: Sized {
     /// With `expiry`, every row is stamped, and the store may drop those that have expired.
     fn open(setup: &Setup, columns: &[Access], expiry: Option<&Expiry>) -> Result<Self>;
 
+    /// Closes a store without expiry right after a checkpoint, and opens it again.
+    fn reopen(self, setup: &Setup, columns: &[Access]) -> Result<Self> {
+        drop(self);
+        Self::open(setup, columns, None)
+    }
+
+    /// Says that these keys are about to be read.
+    fn prefetch(&mut self, _column: usize, _keys: &[impl AsRef<[u8]>]) -> Result<()> {
+        Ok(())
+    }
+
     fn get(&self, column: usize, key: &[u8]) -> Result<Option<impl AsRef<[u8]>>>;
 
     fn put(&mut self, column: usize, key: &[u8], row: &[u8]) -> Result<()>;

@@ -1,5 +1,6 @@
 //! Siltstone through its typed API, with default settings and the default codec.
 
+mod cells;
 mod job;
 mod records;
 
@@ -11,6 +12,7 @@ use siltstone::{
     Ttl, ValueHandle, ValueState,
 };
 
+pub use self::cells::SiltstoneCells;
 pub use self::job::SiltstoneJob;
 pub use self::records::RawStore;
 use crate::engine::{Element, Engine, Key, MapKey, Setup, Side, Value, Window};
@@ -26,6 +28,21 @@ pub struct Siltstone {
     /// The store follows it only if values expire.
     clock: ManualClock,
     last: Option<Checkpoint>,
+}
+
+/// Also gives `values` the setup's TTL, if it has one, and returns the clock for that.
+fn open_store<K: siltstone::Key, T>(
+    setup: &Setup,
+    budget: &Budget,
+    mut values: ValueState<T>,
+) -> Result<(Store<K>, ValueState<T>, ManualClock)> {
+    let mut builder = Store::builder(&setup.work).checkpoints(&setup.checkpoints).budget(budget);
+    let clock = ManualClock::new(0);
+    if let Some(ttl_ms) = setup.states.ttl_ms() {
+        builder = builder.clock(clock.clone());
+        values = values.ttl(Ttl::after_write(Duration::from_millis(ttl_ms.into())));
+    }
+    Ok((builder.open()?, values, clock))
 }
 
 #[inline]
@@ -53,14 +70,8 @@ fn drain(
 
 impl Engine for Siltstone {
     fn open(setup: &Setup) -> Result<Self> {
-        let budget = Budget::new(setup.memory_bytes);
-        let mut builder = Store::builder(&setup.work).checkpoints(&setup.checkpoints).budget(&budget);
-        let (mut values, clock) = (ValueState::new("values"), ManualClock::new(0));
-        if let Some(ttl_ms) = setup.states.ttl_ms() {
-            builder = builder.clock(clock.clone());
-            values = values.ttl(Ttl::after_write(Duration::from_millis(ttl_ms.into())));
-        }
-        let mut store = builder.open()?;
+        let (mut store, values, clock) =
+            open_store(setup, &Budget::new(setup.memory_bytes), ValueState::new("values"))?;
         Ok(Self {
             values: store.register(values)?,
             windows: store.register(ListState::new("windows"))?,

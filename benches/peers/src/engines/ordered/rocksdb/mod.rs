@@ -164,6 +164,15 @@ impl<const TUNED: bool, const UNIVERSAL: bool> Rows for RocksDb<TUNED, UNIVERSAL
         Ok(Self { db, read: ReadOptions::default(), write: unlogged(), uploader })
     }
 
+    /// `MultiGet`, which leaves the blocks in the cache.
+    fn prefetch(&mut self, column: usize, keys: &[impl AsRef<[u8]>]) -> Result<()> {
+        let (db, family) = (self.db.borrow_owner(), self.db.borrow_dependent()[column].handle);
+        Ok(db
+            .batched_multi_get_cf_opt(family, keys, false, &self.read)
+            .into_iter()
+            .try_for_each(|row| row.map(drop))?)
+    }
+
     fn get(&self, column: usize, key: &[u8]) -> Result<Option<impl AsRef<[u8]>>> {
         Ok(self.db.borrow_owner().get_pinned_cf_opt(self.db.borrow_dependent()[column].handle, key, &self.read)?)
     }
