@@ -227,6 +227,11 @@ impl<K: Key + ?Sized> Store<K> {
         Ok(self.engine.writer().first_timer(timers.id)?.map(|timer| timer.time_ms))
     }
 
+    /// The names of the event-time timers that are registered, all of which a host must [fire](Self::fire).
+    pub fn event_timer_names(&self) -> impl Iterator<Item = &str> {
+        self.event_time.timers.iter().map(|(name, _)| name.as_str())
+    }
+
     /// What the store was restored from, or `None` if it began empty.
     pub fn restored(&self) -> Option<RestoreReport> {
         self.restored.report

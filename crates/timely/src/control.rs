@@ -28,11 +28,14 @@ pub(crate) enum Message {
     Committed(Barrier),
     /// The sender asks for no checkpoint after this one.
     Closing(CheckpointId),
-    /// The sender's index, and why it has stopped.
+    /// The sender has delivered its output and closed its stores, so it can no longer fail.
+    Closed,
+    /// The worker that has stopped the job, and why.
     Stopped(usize, String),
 }
 
 pub(crate) struct Control {
+    pub(crate) dataflow: usize,
     outbox: InputHandleVec<u64, (usize, Message)>,
     inbox: Rc<RefCell<VecDeque<Message>>>,
 }
@@ -40,12 +43,12 @@ pub(crate) struct Control {
 impl Control {
     pub(crate) fn new(worker: &mut Worker) -> Self {
         let (mut outbox, inbox) = (InputHandleVec::new(), Rc::new(RefCell::new(VecDeque::new())));
-        let received = inbox.clone();
+        let (received, dataflow) = (inbox.clone(), worker.next_dataflow_index());
         worker.dataflow(|scope| {
             let messages = outbox.to_stream(scope).exchange(|(to, _): &(usize, Message)| *to as u64);
             messages.inspect(move |(_, message)| received.borrow_mut().push_back(message.clone()));
         });
-        Self { outbox, inbox }
+        Self { dataflow, outbox, inbox }
     }
 
     pub(crate) fn send(&mut self, workers: Range<usize>, message: &Message) {

@@ -15,7 +15,7 @@ use timely::worker::Worker;
 use crate::control::{Barrier, Message};
 use crate::error::{BoxError, Error};
 use crate::member::Member;
-use crate::operator::{self, Link, Logic};
+use crate::operator::{self, End, Link, Logic};
 use crate::options::Options;
 use crate::process::{Process, Processor, owner};
 use crate::sink::{Batch, Sink};
@@ -41,6 +41,7 @@ pub struct Job {
     committed: Barrier,
     /// The last checkpoint of the workers that are closing.
     final_id: Option<CheckpointId>,
+    closed_workers: usize,
 }
 
 impl Job {
@@ -54,8 +55,20 @@ impl Job {
             Ok((Barrier { id: ticket.last_id(), frontier: resumed_at }, ticket, sources, frontier))
         });
         let (start, ticket, sources, frontier) = opened.inspect_err(|error| member.stop(error))?;
-        let (uploads, asked, committed) = (VecDeque::new(), start, start);
-        Ok(Self { sources, frontier, uploads, member, options, ticket, start, asked, committed, final_id: None })
+        let (uploads, asked, committed, (final_id, closed_workers)) = (VecDeque::new(), start, start, (None, 0));
+        Ok(Self {
+            sources,
+            frontier,
+            uploads,
+            member,
+            options,
+            ticket,
+            start,
+            asked,
+            committed,
+            final_id,
+            closed_workers,
+        })
     }
 
     /// The frontier of the checkpoint that the job started from, or 0. Sources go on from this time.
@@ -85,7 +98,7 @@ impl Job {
         let by_key = Exchange::new(move |(key, _): &(P::Key, P::Input)| owner(key, workers, groups).into());
         self.add(input, by_key, uid, |job, place| {
             let mut store = job.options.store(&job.member.worker, place, &job.ticket).ttl_in_event_time().open()?;
-            Ok(Processor::new(open(&mut store)?, store)?)
+            Processor::new(open(&mut store)?, store)
         })
     }
 
@@ -120,15 +133,16 @@ impl Job {
                 Some(place) => place,
             };
             let logic = open(job, place).map_err(Error::in_operator(uid))?;
-            let link = Rc::new(RefCell::new(Link { committed: Some(job.start.id), ..Link::default() }));
+            let link = Rc::new(RefCell::new(Link { committed: Some(job.start), ..Link::default() }));
             let (output, activator) = operator::build(input, pact, uid, (logic, job.start), link.clone());
             job.member.operators.insert(place, (link, activator));
             Ok(output)
         })
     }
 
-    /// Starts a checkpoint of everything before `frontier`, and returns at once. `position` is where this worker's
-    /// sources resume: at their first record of that time or later. `u64::MAX` ends the stream and fires all timers.
+    /// Starts a checkpoint of everything before `frontier`. `position` is where this worker's sources resume: at their
+    /// first record of that time or later. `u64::MAX` ends the stream and fires all timers. It returns at once, unless
+    /// eight checkpoints are uploading already.
     ///
     /// All workers must ask for the same frontiers, each before its inputs advance beyond that one.
     pub fn checkpoint<P>(&mut self, frontier: u64, position: &P) -> Result<(), Error>
@@ -147,9 +161,14 @@ impl Job {
             job.sources.list(job.frontier).set([frontier])?;
             job.uploads.push_back((barrier, job.sources.prepare(barrier.id, position)?));
             job.member.tell_operators(|link| link.barriers.push_back(barrier));
+            job.want(frontier);
             job.asked = barrier;
             Ok(())
         })
+    }
+
+    fn want(&self, time: u64) {
+        self.member.tell_operators(|link| link.wanted = link.wanted.max(time));
     }
 
     fn check_ahead(&self, frontier: u64, reached: u64) -> Result<(), Error> {
@@ -169,6 +188,7 @@ impl Job {
     /// Steps once, and then until this worker's operators have applied everything before `time`. Waiting for a time a
     /// little behind the inputs bounds the records in flight.
     pub fn step_until(&mut self, time: u64) -> Result<(), Error> {
+        self.want(time);
         self.step()?;
         while self.member.operators.values().any(|(link, _)| link.borrow().frontier < time) {
             self.step_or_park(POLL)?;
@@ -176,7 +196,7 @@ impl Job {
         Ok(())
     }
 
-    /// Waits until the last checkpoint is committed and this worker's sinks have had its output, and closes the stores.
+    /// Waits until the last checkpoint is committed and all sinks have had its output, and closes the stores.
     /// The inputs must have reached that checkpoint's frontier. What came after it is discarded, as in a crash.
     pub fn close(mut self) -> Result<(), Error> {
         self.member.tell_workers(&Message::Closing(self.asked.id));
@@ -185,6 +205,12 @@ impl Job {
             self.step_or_park(POLL)?;
         }
         self.step()?;
+        self.member.tell_operators(|link| link.end = Some(End::Closed));
+        self.member.tell_workers(&Message::Closed);
+        // A worker that fails leaves its dataflows unfinished, and Timely would keep this one waiting for them.
+        while self.closed_workers < self.member.worker.peers() {
+            self.step_or_park(POLL)?;
+        }
         self.member.closed = true;
         Ok(())
     }
@@ -218,9 +244,10 @@ impl Job {
                 (Message::Part(barrier, part), Some(committer)) => committer.add(barrier, *part)?,
                 (Message::Committed(barrier), _) => {
                     self.committed = barrier;
-                    self.member.tell_operators(|link| link.committed = Some(barrier.id));
+                    self.member.tell_operators(|link| link.committed = Some(barrier));
                 }
                 (Message::Closing(id), _) => self.final_id = Some(self.final_id.map_or(id, |other| other.min(id))),
+                (Message::Closed, _) => self.closed_workers += 1,
                 (Message::Stopped(worker, reason), _) => return Err(Error::Stopped { worker, reason }),
                 (Message::Start(_) | Message::Part(..), _) => unreachable!("there is one start, and one committer"),
             }

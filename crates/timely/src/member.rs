@@ -80,18 +80,17 @@ impl Member {
 
 impl Drop for Member {
     fn drop(&mut self) {
-        if self.closed {
-            self.tell_operators(|link| link.end = Some(End::Closed));
-        } else {
+        if !self.closed {
             self.stop(&Error::Invalid("it dropped the job without closing it".to_owned()));
         }
-        // The step closes the stores, and hands the last messages to the network.
-        if !std::thread::panicking() {
-            self.worker.step();
-            // Timely would take the inputs that are dropped next for the end of the stream, and wait for other workers.
-            for dataflow in self.worker.installed_dataflows().into_iter().filter(|_| !self.closed) {
+        if !self.closed && !std::thread::panicking() {
+            // Before the step, or the other workers would take this one's dropped inputs for complete.
+            for dataflow in self.worker.installed_dataflows().into_iter().filter(|it| *it != self.control.dataflow) {
                 self.worker.drop_dataflow(dataflow);
             }
+            // It hands the last message to the network.
+            self.worker.step();
+            self.worker.drop_dataflow(self.control.dataflow);
         }
         self.committer.take().into_iter().for_each(Committer::finish);
     }

@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
-use siltstone::{CheckpointId, Key, Preparation, Store};
+use siltstone::{Key, Preparation, Store};
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::ParallelizationContract;
 use timely::dataflow::operators::Operator;
@@ -20,6 +20,11 @@ use crate::error::{BoxError, Error};
 /// Sends records downstream at a time, and leaves the vector empty.
 pub(crate) type Emit<'a, T> = &'a mut dyn FnMut(u64, &mut Vec<T>);
 
+/// A time as the store takes it. The store's own end of time would leave TTL wherever the frontier last was.
+pub(crate) fn signed(time: u64) -> i64 {
+    time.min(i64::MAX as u64 - 1).cast_signed()
+}
+
 /// What an operator does with its store.
 pub(crate) trait Logic: 'static {
     type Key: Key + 'static;
@@ -28,21 +33,16 @@ pub(crate) trait Logic: 'static {
 
     fn store(&mut self) -> &mut Store<Self::Key>;
 
-    /// Applies records of the time that [`Self::advance`] was last given. They are part of the checkpoint `epoch`.
-    fn apply(
-        &mut self,
-        records: Vec<Self::Input>,
-        epoch: CheckpointId,
-        emit: Emit<Self::Output>,
-    ) -> Result<(), BoxError>;
+    /// Applies records of the time that [`Self::advance`] was last given. `epoch` is the last checkpoint's frontier.
+    fn apply(&mut self, records: Vec<Self::Input>, epoch: u64, emit: Emit<Self::Output>) -> Result<(), BoxError>;
 
     /// No record before `time` is left.
     fn advance(&mut self, _time: u64, _emit: Emit<Self::Output>) -> Result<(), BoxError> {
         Ok(())
     }
 
-    /// Checkpoint `id` is committed, or has been restored.
-    fn committed(&mut self, _id: CheckpointId) -> Result<(), BoxError> {
+    /// The checkpoint at `frontier` is committed, or has been restored.
+    fn committed(&mut self, _frontier: u64) -> Result<(), BoxError> {
         Ok(())
     }
 }
@@ -59,7 +59,10 @@ pub(crate) struct Link {
     /// From the job: checkpoints to take.
     pub(crate) barriers: VecDeque<Barrier>,
     /// From the job: the newest commit, until the operator has acted on it.
-    pub(crate) committed: Option<CheckpointId>,
+    pub(crate) committed: Option<Barrier>,
+    /// From the job: how far to go once the input has ended. Closed inputs alone fire no timer, since they may only
+    /// mean that the job is being suspended.
+    pub(crate) wanted: u64,
     /// From the job: how it has ended. The operator then closes its store, and discards whatever else comes.
     pub(crate) end: Option<End>,
     /// From the operator: all before this time is applied.
@@ -80,9 +83,9 @@ impl<L: Logic> Running<L> {
         if self.waiting.contains_key(&u64::MAX) {
             return Err("it got a record at time u64::MAX, which stands for the end of the stream".into());
         }
-        if let Some(id) = link.committed.take() {
-            self.logic.store().committed(id);
-            self.logic.committed(id)?;
+        if let Some(barrier) = link.committed.take() {
+            self.logic.store().committed(barrier.id);
+            self.logic.committed(barrier.frontier)?;
         }
         while let Some(barrier) = link.barriers.pop_front_if(|barrier| barrier.frontier <= frontier) {
             self.apply_before(barrier.frontier, emit)?;
@@ -104,8 +107,7 @@ impl<L: Logic> Running<L> {
                 .into());
             }
             self.logic.advance(time, emit)?;
-            let epoch = CheckpointId(self.last.id.0 + 1);
-            batches.into_iter().try_for_each(|records| self.logic.apply(records, epoch, emit))?;
+            batches.into_iter().try_for_each(|records| self.logic.apply(records, self.last.frontier, emit))?;
         }
         self.logic.advance(limit, emit)
     }
@@ -136,7 +138,8 @@ pub(crate) fn build<'scope, L: Logic>(
             // a failure it holds back what is downstream, so that nothing there acts on partial input.
             capability.take_if(|_| link.end == Some(End::Closed));
             let (Some(operator), Some(capability)) = (&mut running, &mut capability) else { return };
-            let frontier = frontier.frontier().first().copied().unwrap_or(u64::MAX);
+            let frontier = frontier.frontier().first().copied().filter(|time| *time < u64::MAX);
+            let frontier = frontier.unwrap_or(link.wanted.max(link.frontier));
             let mut emit = |time: u64, records: &mut Vec<L::Output>| {
                 if !records.is_empty() {
                     output.session(&capability.delayed(&time)).give_container(records);

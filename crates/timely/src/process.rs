@@ -2,11 +2,11 @@
 
 use std::ops::{Deref, DerefMut};
 
-use siltstone::{CheckpointId, Key, Keyed, Store, TimerHandle, TimerState, key_group};
+use siltstone::{Key, Keyed, Store, TimerHandle, TimerState, key_group};
 use timely::ExchangeData;
 
 use crate::error::BoxError;
-use crate::operator::{Emit, Logic};
+use crate::operator::{Emit, Logic, signed};
 
 const TIMERS: TimerState = TimerState::event_time("timely.timers");
 
@@ -39,11 +39,6 @@ pub struct Context<'a, T> {
     timers: TimerHandle,
     time: u64,
     output: &'a mut Vec<T>,
-}
-
-/// The store's times are signed. No real one comes near the difference.
-fn signed(time: u64) -> i64 {
-    time.try_into().unwrap_or(i64::MAX)
 }
 
 impl<T> Context<'_, T> {
@@ -97,7 +92,10 @@ pub(crate) struct Processor<P: Process> {
 }
 
 impl<P: Process> Processor<P> {
-    pub(crate) fn new(process: P, mut store: Store<P::Key>) -> siltstone::Result<Self> {
+    pub(crate) fn new(process: P, mut store: Store<P::Key>) -> Result<Self, BoxError> {
+        if let Some(name) = store.event_timer_names().next() {
+            return Err(format!("nothing would fire the timers {name:?}; use `Context::set_timer`").into());
+        }
         Ok(Self { process, timers: store.register(TIMERS)?, store, time: 0, output: Vec::new() })
     }
 
@@ -119,7 +117,7 @@ impl<P: Process> Logic for Processor<P> {
         &mut self.store
     }
 
-    fn apply(&mut self, records: Vec<Self::Input>, _: CheckpointId, emit: Emit<P::Output>) -> Result<(), BoxError> {
+    fn apply(&mut self, records: Vec<Self::Input>, _: u64, emit: Emit<P::Output>) -> Result<(), BoxError> {
         let Self { process, store, timers, time, output } = self;
         for (key, record) in records {
             let mut context = Context { keyed: store.key(&key), timers: *timers, time: *time, output };

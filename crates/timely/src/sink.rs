@@ -5,18 +5,19 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use siltstone::{CheckpointId, ListHandle, ListState, Store, TimerHandle, TimerState};
+use siltstone::{ListHandle, ListState, Store, TimerHandle, TimerState};
 
 use crate::error::BoxError;
-use crate::operator::{Emit, Logic};
+use crate::operator::{Emit, Logic, signed};
 
 /// The output that one worker held for one checkpoint, as an iterator over its records.
 ///
 /// After a restart it can be delivered again, by any worker, with the same `epoch`, `shard` and records. A sink that
-/// stores each pair of `epoch` and `shard` atomically, and only once, is exactly-once.
+/// stores each pair of `epoch` and `shard` atomically, and only once, is exactly-once. Records that it leaves unread are
+/// discarded.
 pub struct Batch<'a, T> {
-    /// The checkpoint that made these records final.
-    pub epoch: CheckpointId,
+    /// The frontier of the checkpoint before these records, or 0. Their times are this one or later.
+    pub epoch: u64,
     /// Tells the batches of one epoch apart.
     pub shard: u32,
     records: &'a mut dyn Iterator<Item = siltstone::Result<T>>,
@@ -59,17 +60,17 @@ where
         &mut self.store
     }
 
-    fn apply(&mut self, records: Vec<T>, epoch: CheckpointId, _: Emit<()>) -> Result<(), BoxError> {
+    fn apply(&mut self, records: Vec<T>, epoch: u64, _: Emit<()>) -> Result<(), BoxError> {
         let mut shard = self.store.key(&self.shard);
-        shard.state_in(self.held, &epoch.0).add_all(records)?;
-        Ok(shard.state(self.epochs).set(epoch.0.cast_signed())?)
+        shard.state_in(self.held, &epoch).add_all(records)?;
+        Ok(shard.state(self.epochs).set(signed(epoch))?)
     }
 
-    fn committed(&mut self, id: CheckpointId) -> Result<(), BoxError> {
-        self.store.advance_watermark(id.0.cast_signed())?;
+    fn committed(&mut self, frontier: u64) -> Result<(), BoxError> {
+        self.store.advance_watermark(signed(frontier) - 1)?;
         while let Some(timer) = self.store.fire(self.epochs)? {
-            let (epoch, mut shard) = (CheckpointId(timer.time_ms.cast_unsigned()), self.store.key(&timer.key));
-            let mut held = shard.state_in(self.held, &epoch.0);
+            let (epoch, mut shard) = (timer.time_ms.cast_unsigned(), self.store.key(&timer.key));
+            let mut held = shard.state_in(self.held, &epoch);
             (self.deliver)(Batch { epoch, shard: timer.key, records: &mut held.iter()? })?;
             held.clear()?;
         }

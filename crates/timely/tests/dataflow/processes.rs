@@ -29,6 +29,11 @@ fn stall(id: u64) -> ! {
 
 /// What a process that [`start`] has started does.
 fn be_worker(dir: PathBuf) {
+    // A process whose peer never comes would wait for ever.
+    thread::spawn(|| {
+        thread::sleep(std::time::Duration::from_mins(2));
+        std::process::exit(1);
+    });
     let variable = |name| env::var(name).unwrap();
     let (process, addresses) =
         (variable("PROCESS").parse().unwrap(), variable("HOSTS").split(',').map(Into::into).collect());
@@ -47,8 +52,9 @@ fn be_worker(dir: PathBuf) {
         let (place, results) = ((worker.index(), worker.peers()), dir.join("results"));
         let source = |saved: &[_]| Generator::new(EVENTS, place, saved);
         dataflow::run(worker, options.clone(), CHECKPOINT_MS, source, move |batch| {
-            if batch.epoch.0 >= in_sink {
-                stall(batch.epoch.0);
+            let id = batch.epoch / CHECKPOINT_MS + 1;
+            if id >= in_sink {
+                stall(id);
             }
             files::write(&results, batch)
         })

@@ -29,10 +29,15 @@ impl Process for Counter {
 
     fn on_timer(&mut self, key: &String, context: &mut Context<String>) -> Result<(), BoxError> {
         let (time, count) = (context.time(), context.state(self.0).get()?);
+        if key == "repeats" {
+            context.set_timer(time + 10)?;
+        }
         context.emit(format!("{time:03} {key} {count:?}"));
         Ok(())
     }
 }
+
+const UNDELIVERABLE: u64 = 666;
 
 struct Driver {
     job: Job,
@@ -73,6 +78,9 @@ fn run(options: Options, workers: usize, drive: fn(Driver) -> Result<(), Error>)
                 job.process(input.to_stream(scope), "count/../", |store| Ok(Counter(store.register(count)?)))?;
             job.sink(reports, "out", move |mut batch| {
                 let epoch = batch.epoch;
+                if epoch == UNDELIVERABLE {
+                    return Err("the disk is full".into());
+                }
                 batch.try_for_each(|row| Ok(row.map(|row| rows.lock().unwrap().push(format!("{epoch}: {row}")))?))
             })
         })?;
@@ -95,12 +103,23 @@ fn timers_follow_the_records_of_their_time_and_see_its_state() {
     for workers in [1, 3] {
         let dir = tempfile::tempdir().unwrap();
         let rows = run(options(dir.path()), workers, |mut driver| {
-            for (time, key, timer) in [(1, "a", 5), (5, "a", 5), (6, "a", 105), (6, "b", 106), (9, "c", 2)] {
+            for (time, key, timer) in
+                [(1, "a", 5), (5, "a", 5), (6, "a", 105), (6, "b", 106), (9, "c", 2), (9, "d", u64::MAX - 1)]
+            {
                 driver.send(time, key, timer);
             }
             driver.end_at(u64::MAX)
         });
-        assert_eq!(rows.unwrap(), ["1: 005 a Some(2)", "1: 009 c Some(1)", "1: 105 a Some(3)", "1: 106 b None"]);
+        assert_eq!(
+            rows.unwrap(),
+            [
+                "0: 005 a Some(2)",
+                "0: 009 c Some(1)",
+                "0: 105 a Some(3)",
+                "0: 106 b None",
+                "0: 9223372036854775806 d None"
+            ]
+        );
     }
 }
 
@@ -120,7 +139,7 @@ fn output_waits_for_its_commit_and_timers_for_the_next_run() {
         drop(driver.input);
         driver.job.close()
     });
-    assert_eq!(rows.unwrap(), ["1: 002 a Some(1)"]);
+    assert_eq!(rows.unwrap(), ["0: 002 a Some(1)"]);
 
     let (location, saved) = (Location::from(dir.path().join("checkpoints")), dir.path().join("saved"));
     location.savepoint(location.list().unwrap()[0].id, &saved).unwrap();
@@ -131,7 +150,7 @@ fn output_waits_for_its_commit_and_timers_for_the_next_run() {
             driver.send(20, "c", 30);
             driver.end_at(u64::MAX)
         });
-        assert_eq!(rows.unwrap(), ["1: 002 a Some(1)", "2: 020 b Some(1)", "2: 030 c Some(2)"]);
+        assert_eq!(rows.unwrap(), ["0: 002 a Some(1)", "20: 020 b Some(1)", "20: 030 c Some(2)"]);
     }
 }
 
@@ -179,7 +198,7 @@ fn mistakes_are_named() {
     });
     assert_all_say(differing, 2, "all must ask for the same ones");
     let fewer = run(plain(), 2, |driver| if driver.index == 1 { driver.job.close() } else { driver.end_at(5) });
-    assert!(fewer.unwrap_err()[0].contains("has closed without asking for the checkpoint at 5"));
+    assert_all_say(fewer, 2, "has closed without asking for the checkpoint at 5");
     let late = run(plain(), 2, |mut driver| {
         driver.input.advance_to(9);
         driver.job.step_until(9)?;
@@ -194,4 +213,40 @@ fn mistakes_are_named() {
     });
     assert_all_say(replaying, 2, "a record at time 49, but has resumed at 50");
     assert_all_say(run(plain().max_parallelism(64), 2, end), 2, "has a maximum parallelism of 128, not 64");
+}
+
+#[test]
+fn closed_inputs_fire_nothing_beyond_the_last_checkpoint() {
+    let dir = tempfile::tempdir().unwrap();
+    let rows = run(options(dir.path()), 2, |mut driver| {
+        driver.send(1, "repeats", 10);
+        driver.end_at(30)
+    });
+    assert_eq!(rows.unwrap(), ["0: 010 repeats Some(1)", "0: 020 repeats Some(1)"]);
+}
+
+#[test]
+fn a_sink_that_fails_on_its_last_batch_fails_every_worker() {
+    let dir = tempfile::tempdir().unwrap();
+    let outcome = run(options(dir.path()), 3, |mut driver| {
+        driver.job.checkpoint(UNDELIVERABLE, &driver.index)?;
+        driver.send(UNDELIVERABLE, "a", 700);
+        driver.end_at(u64::MAX)
+    });
+    assert_all_say(outcome, 3, "the disk is full");
+}
+
+#[test]
+fn timers_that_nothing_would_fire_are_refused() {
+    let dir = tempfile::tempdir().unwrap();
+    let options = options(dir.path());
+    let error = timely::execute_directly(|worker| {
+        let mut job = Job::open(worker, options).unwrap();
+        let open = |store: &mut siltstone::Store<String>| {
+            store.register(<siltstone::TimerState>::event_time("own"))?;
+            Ok(Counter(store.register(ValueState::new("count"))?))
+        };
+        worker.dataflow(|scope| job.process(InputHandleVec::new().to_stream(scope), "out", open).err())
+    });
+    assert!(error.unwrap().to_string().contains("nothing would fire the timers \"own\""));
 }
