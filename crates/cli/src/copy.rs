@@ -1,5 +1,6 @@
 //! `siltstone savepoint` and `siltstone rewrite`, which both write a new savepoint.
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, value_parser};
 use siltstone::engine::KeyGroups;
 use siltstone::inspect::{self, Saved};
@@ -42,6 +43,9 @@ impl Savepoint {
     ) -> Result<()> {
         const ADVICE: &str = "name a new directory or prefix for the savepoint";
         self.target.refuse_file().map_err(|failure| failure.advise(ADVICE))?;
+        if self.target.is_within_a_store() {
+            return Err(Failure::usage(format_args!("{} holds a store's own files", self.target), ADVICE));
+        }
         let written = self.source.read(options, "copying", |saved| {
             copy(saved, self.target.location.clone())?.map_err(|error| match error {
                 Error::Invalid(_) if self.target.list().is_ok() => Failure::from(error).advise(ADVICE),
@@ -79,7 +83,7 @@ struct Changes {
     #[arg(long, value_name = "NAME")]
     drop_state: Vec<String>,
     /// Give the operator this uid
-    #[arg(long, value_name = "UID")]
+    #[arg(long, value_name = "UID", value_parser = NonEmptyStringValueParser::new())]
     rename_to: Option<String>,
     /// Deal its keys out to this many key groups
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=i64::from(KeyGroups::COUNT_MAX)))]

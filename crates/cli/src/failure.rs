@@ -85,6 +85,9 @@ impl From<Error> for Failure {
             Error::Io { path, .. } if path.to_string_lossy().contains("://") => new(Status::Failed).advise(
                 "check the bucket's name, and the credentials and endpoint in the AWS_*, GOOGLE_* or AZURE_* variables",
             ),
+            Error::Io { source, .. } if source.kind() == ErrorKind::NotADirectory => {
+                new(Status::Usage).advise("a part of that path is a file; choose another")
+            }
             Error::Io { .. } => new(Status::Failed).advise("check the path and its permissions"),
             Error::Corrupt { .. } => new(Status::Damaged).advise(VERIFY),
             Error::UnknownVersion { .. } => new(Status::Damaged).advise("upgrade siltstone, or else restore the file"),

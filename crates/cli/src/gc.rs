@@ -45,12 +45,9 @@ struct Outcome {
 
 impl Gc {
     pub fn run(self, options: &Options) -> Result<()> {
-        self.place.refuse_file()?;
+        // A wrong path must not pass for a clean location, nor the data of lost records for garbage.
+        self.place.list()?;
         let CleanupReport { orphans, uncommitted, .. } = self.clean_up()?;
-        if orphans.is_empty() && uncommitted.is_empty() {
-            // A wrong path must not pass for a clean location.
-            self.place.list()?;
-        }
         let texts = |paths: Vec<PathBuf>| paths.iter().map(|path| path.display().to_string()).collect();
         let (orphans, uncommitted) = (texts(orphans), texts(uncommitted));
         let outcome =

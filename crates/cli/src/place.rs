@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use clap::builder::{OsStringValueParser, TypedValueParser, ValueParser, ValueParserFactory};
 use siltstone::{CheckpointInfo, Location};
 
 use crate::failure::{Failure, Result};
@@ -21,14 +22,26 @@ pub struct Place {
     path: Option<PathBuf>,
 }
 
-impl From<OsString> for Place {
-    fn from(typed: OsString) -> Self {
+impl ValueParserFactory for Place {
+    type Parser = ValueParser;
+
+    fn value_parser() -> ValueParser {
+        OsStringValueParser::new().try_map(Self::parse).into()
+    }
+}
+
+impl Place {
+    /// An empty path is most likely a variable that is not set, and must not pass for the current directory.
+    pub fn parse(typed: OsString) -> std::result::Result<Self, &'static str> {
+        if typed.is_empty() {
+            return Err("the path is empty; write . for the current directory");
+        }
         let path = match typed.to_str().and_then(|text| text.split_once("://")) {
             None => Some(PathBuf::from(&typed)),
             Some(("file", path)) if path.starts_with('/') => Some(path.into()),
             Some(_) => None,
         };
-        Self { location: typed.into(), path }
+        Ok(Self { location: typed.into(), path })
     }
 }
 
@@ -49,6 +62,13 @@ impl Place {
         resolved.is_some_and(|own| dir.canonicalize().is_ok_and(|dir| dir.starts_with(own)))
     }
 
+    /// Whether it lies in a location or a working directory, which a job or its operator may clear.
+    pub fn is_within_a_store(&self) -> bool {
+        let Some(path) = self.path.as_ref().and_then(|path| std::path::absolute(path).ok()) else { return false };
+        let is_ours = |dir: &Path| ["data", "commits", "epochs"].contains(&name(dir)) && is_location(parent(dir));
+        path.join("silt.lock").exists() || path.ancestors().any(is_ours)
+    }
+
     /// Its checkpoints, newest first. There is at least one.
     pub fn list(&self) -> Result<Vec<CheckpointInfo>> {
         self.refuse_file()?;
@@ -67,6 +87,12 @@ impl Place {
         };
         if !path.exists() {
             return fail("does not exist", &respelled(path).map_or(WHICH.to_owned(), |it| did_you_mean(&[it])));
+        }
+        if children(&path.join("data")).iter().any(|file| name(file).ends_with(".data")) {
+            return fail(
+                "holds data files but no commit record",
+                "if it has ever had a checkpoint, restore commits/ from a backup; otherwise wait for the job's first",
+            );
         }
         if is_location(path) {
             return fail("holds no completed checkpoint", "try again once the job has completed one");
@@ -109,7 +135,7 @@ fn name(path: &Path) -> &str {
 }
 
 fn parent(path: &Path) -> &Path {
-    path.parent().filter(|it| *it != "").unwrap_or(".".as_ref())
+    if path == "." { "..".as_ref() } else { path.parent().filter(|it| !it.is_empty()).unwrap_or(".".as_ref()) }
 }
 
 fn children(dir: &Path) -> Vec<PathBuf> {

@@ -170,7 +170,7 @@ impl Get {
         let operator = names::only(names::select(saved, self.rows.operator.as_deref(), Some(&self.state))?)?;
         let info = operator.states.first().ok_or_else(|| {
             let problem = format!("{:?} is operator state, which has no keys", self.state);
-            Failure::usage(problem, "print it with `siltstone dump --state`")
+            Failure::usage(problem, format_args!("print it with `siltstone dump LOCATION --state {:?}`", self.state))
         })?;
         let group = Request::new(&self.state, &self.encode(info)?.key, &[]).group(operator.max_parallelism);
         if !operator.subtasks.iter().any(|subtask| subtask.key_groups.contains(group)) {
@@ -211,7 +211,7 @@ impl Get {
             _ if has_expired => "it had expired when the checkpoint was taken; --expired prints it all the same",
             _ if is_narrowed => "without --namespace and --map-key, this prints all that the key holds",
             _ if self.key.starts_with('"') => "a string is written without quotes",
-            _ => "`siltstone dump --state` prints the keys that it has",
+            _ => "`siltstone dump LOCATION --state NAME` prints the keys that it has",
         };
         let what = if is_narrowed { "no such entry" } else { "nothing" };
         Failure::new(Status::Absent, format_args!("state {:?} has {what} for key {:?}", self.state, self.key))

@@ -23,11 +23,15 @@ const TOKEN_VARIABLE: &str = "SILTSTONE_TOKEN";
 #[derive(Args)]
 struct Listener {
     /// The IP address and port; any but loopback needs a token, and port 0 takes a free one
-    #[arg(short, long, value_name = "ADDRESS", default_value = "127.0.0.1:9069")]
+    #[arg(short, long, value_name = "ADDRESS", default_value = "127.0.0.1:9069", value_parser = address)]
     listen: SocketAddr,
     /// Require the token in this file [default: the variable SILTSTONE_TOKEN, if it is set]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
+}
+
+fn address(typed: &str) -> std::result::Result<SocketAddr, &'static str> {
+    typed.parse().map_err(|_| "write IP:PORT, such as 127.0.0.1:9069")
 }
 
 impl Listener {
@@ -134,6 +138,7 @@ impl Proxy {
         let proxy = builder.servers(self.servers).start()?;
         report(options, &json!({ "address": proxy.address() }), |page| {
             page.line(format_args!("routing queries from http://{} to {servers}", proxy.address()));
+            page.line(format_args!("http://{}/v1/operators says which of them answer", proxy.address()));
         })?;
         proxy.wait();
         Ok(())

@@ -103,7 +103,7 @@ fn conclude(verdicts: &[Verdict]) -> Result<()> {
     let other_way = match verdicts.iter().rfind(|verdict| verdict.sound).and_then(|verdict| verdict.id) {
         _ if verdicts.last().is_some_and(|newest| newest.sound) => "carry on, since the newest is sound".to_owned(),
         Some(id) => format!("start the job from checkpoint {id} with `Start::Checkpoint`"),
-        None if verdicts[0].id.is_none() => "try an older checkpoint in commits/ with --checkpoint".to_owned(),
+        None if verdicts[0].id.is_none() => "use a savepoint, or --checkpoint if commits/ has older records".to_owned(),
         None => "start the job from another checkpoint or a savepoint".to_owned(),
     };
     Err(Failure::new(Status::Damaged, format_args!("{subject} failed verification"))

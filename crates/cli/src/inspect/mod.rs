@@ -7,13 +7,15 @@ mod survey;
 use std::ffi::OsString;
 
 use clap::Args;
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use serde::Serialize;
 use siltstone::inspect::Saved;
 
 use self::survey::OperatorSurvey;
 use crate::failure::{Result, Status};
 use crate::list::Summary;
-use crate::output::report;
+use crate::output::{note, report};
+use crate::place::Place;
 use crate::scratch::Scratch;
 use crate::source::{Fetched, Source, fetch};
 use crate::{Options, names};
@@ -41,8 +43,23 @@ pub struct Inspect {
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: u16,
     /// Show how each state has grown since this older checkpoint, or this savepoint
-    #[arg(long, value_name = "ID|LOCATION")]
-    since: Option<OsString>,
+    #[arg(long, value_name = "ID|LOCATION", value_parser = OsStringValueParser::new().try_map(Since::parse))]
+    since: Option<Since>,
+}
+
+#[derive(Clone)]
+enum Since {
+    Checkpoint(u64),
+    Savepoint(Place),
+}
+
+impl Since {
+    fn parse(typed: OsString) -> std::result::Result<Self, &'static str> {
+        match typed.to_str().and_then(|text| text.parse().ok()) {
+            Some(id) => Ok(Self::Checkpoint(id)),
+            None => Place::parse(typed).map(Self::Savepoint),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -54,9 +71,9 @@ struct Inspection {
 
 impl Inspect {
     pub fn run(self, options: &Options) -> Result<()> {
-        let earlier = self.since.clone().map(|since| match since.to_str().and_then(|text| text.parse().ok()) {
-            Some(id) => Source { place: self.source.place.clone(), checkpoint: Some(id) },
-            None => Source { place: since.into(), checkpoint: None },
+        let earlier = self.since.clone().map(|since| match since {
+            Since::Checkpoint(id) => Source { place: self.source.place.clone(), checkpoint: Some(id) },
+            Since::Savepoint(place) => Source { place, checkpoint: None },
         });
         let scratch = Scratch::new(options, earlier.iter().chain([&self.source]).map(|source| &source.place))?;
         let (checkpoint, fetched) = self.source.read(options, "fetching", |saved| {
@@ -89,6 +106,16 @@ impl Inspect {
             operators.retain(|operator| now.iter().any(|(it, _)| it.uid == operator.uid));
             if let Some(state) = &self.state {
                 operators.iter_mut().for_each(|operator| names::keep_only(operator, state));
+            }
+            for (operator, _) in now {
+                let uid = &operator.uid;
+                let Some(before) = operators.iter().find(|it| it.uid == *uid) else {
+                    note(format_args!("note: --since has no operator {uid:?}, so all its state counts as growth"));
+                    continue;
+                };
+                for gone in before.states.iter().filter(|old| operator.states.iter().all(|it| it.name != old.name)) {
+                    note(format_args!("note: state {:?} of operator {uid:?} has since been dropped", gone.name));
+                }
             }
             Ok((saved.info().into(), fetch(saved, operators, &scratch.0.join("then"))?))
         });

@@ -47,7 +47,12 @@ fn other_slips_are_explained_too() -> Result<()> {
     fs::write(site.path("notes.txt"), "no state here")?;
     fs::write(site.path("nothing.txt"), "")?;
     site.run("savepoint checkpoints saved").text();
-    let cases: [(&str, i32, &[&str]); 19] = [
+    let cases: [(&str, i32, &[&str]); 24] = [
+        ("savepoint checkpoints ", 2, &["the path is empty"]),
+        ("savepoint checkpoints checkpoints/data/x", 2, &["a store's own files", "a new directory"]),
+        ("savepoint checkpoints work-0", 2, &["a store's own files"]),
+        ("rewrite checkpoints other --rename-to ", 2, &["--rename-to"]),
+        ("serve checkpoints --listen 9069", 2, &["IP:PORT"]),
         ("dump checkpoints --state ordres", 2, &["did you mean \"orders\"?", "\"limits\""]),
         ("inspect checkpoints --state xyz", 2, &["the states are \"alarms\", "]),
         ("inspect checkpoints --operator Shop", 2, &["did you mean \"shop\"?", "\"audit\""]),
@@ -83,4 +88,14 @@ fn each_command_has_help_and_completions() {
         let help = site.run(&format!("{command} --help")).text();
         assert!(help.split_once("Example").is_some_and(|it| it.1.contains(&format!("siltstone {command}"))), "{help}");
     }
+}
+
+#[test]
+fn data_whose_records_are_lost_is_no_garbage() -> Result<()> {
+    let site = job()?;
+    fs::remove_dir_all(site.path("checkpoints/commits"))?;
+    let before = site.files("checkpoints");
+    site.run("gc checkpoints --delete --take-over").fails(2, &["no commit record", "restore commits/"]);
+    assert!(!before.is_empty() && site.files("checkpoints") == before);
+    Ok(())
 }
