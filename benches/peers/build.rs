@@ -8,7 +8,7 @@ fn main() {
     let directory = std::env::var("ROCKSDB_LIB_DIR").expect("build from this directory, which sets ROCKSDB_LIB_DIR");
     println!("cargo::rustc-link-arg=-Wl,-rpath,{directory}");
     let mut build = cc::Build::new();
-    build.cpp(true).std("c++20").define("NDEBUG", None).debug(false).opt_level(0);
+    build.cpp(true).std("c++23").define("NDEBUG", None).debug(false).opt_level(0);
     build.flag("-isystem").flag(format!("{directory}/../include")).file(IMPORT).compile("import");
     // Again, because a library has to follow the objects that need it.
     println!("cargo::rustc-link-lib=rocksdb");

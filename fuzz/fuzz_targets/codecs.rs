@@ -31,7 +31,7 @@ fn value<T: Serialize + DeserializeOwned + PartialEq + Debug>(bytes: &[u8]) {
     assert_eq!(postcard::from_bytes::<T>(bytes).as_ref(), Ok(&value));
     let mut encoded = Vec::new();
     Serde.encode(&value, &mut encoded).unwrap();
-    assert_eq!(encoded, postcard::to_stdvec(&value).unwrap());
+    assert_eq!(encoded, postcard::to_vec(&value).unwrap());
     // A key may nest less deeply than a value.
     encode_key(&value).inspect(|key| assert_eq!(decode_key::<T>(key).unwrap(), value)).ok();
 }

@@ -20,7 +20,7 @@ pub(super) struct Slack {
 impl Slack {
     /// Takes up to `bytes`, and returns how many there were.
     fn take(&self, bytes: usize) -> usize {
-        self.bytes.fetch_update(Relaxed, Relaxed, |it| Some(it.saturating_sub(bytes))).map_or(0, |it| it.min(bytes))
+        self.bytes.try_update(Relaxed, Relaxed, |it| Some(it.saturating_sub(bytes))).map_or(0, |it| it.min(bytes))
     }
 }
 

@@ -241,7 +241,7 @@ impl Quota for Shared {
     fn take(&self, bytes: usize) -> io::Result<()> {
         let max = self.limit_bytes / 5 * 3;
         let within = |used: usize| Some(used + bytes).filter(|used| *used <= max);
-        self.file_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within).map_err(|_| {
+        self.file_bytes.try_update(Ordering::Relaxed, Ordering::Relaxed, within).map_err(|_| {
             io::Error::new(
                 io::ErrorKind::StorageFull,
                 format!("state in memory is limited to {max} bytes, 60% of the budget"),

@@ -14,11 +14,11 @@ use zerocopy::{FromBytes, Immutable, KnownLayout};
 use crate::error::Result;
 use crate::sst::{Entry, Hides, Piece, PieceCursor, RowKind};
 
-pub(super) type Layers<'a> = SmallVec<[Layer<'a>; 4]>;
+pub(super) type Layers<'a> = SmallVec<Layer<'a>, 4>;
 
 /// An owned map key. One that is short enough needs no allocation.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub(super) struct MapKey(pub(super) SmallVec<[u8; 32]>);
+pub(super) struct MapKey(pub(super) SmallVec<u8, 32>);
 
 /// A borrowed map key, for lookups. Both order by [`compare`].
 #[derive(PartialEq, Eq, FromBytes, Immutable, KnownLayout)]

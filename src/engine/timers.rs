@@ -59,13 +59,13 @@ impl<'a> TimerRef<'a> {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Timer {
     time_ms: i64,
-    map_key: SmallVec<[u8; 40]>,
+    map_key: SmallVec<u8, 40>,
 }
 
 impl Timer {
     fn parse(map_key: &[u8]) -> Option<Self> {
         let time_ms = TimerRef::of_map_key(KeyGroup(0), map_key)?.time_ms;
-        Some(Self { time_ms, map_key: SmallVec::from_slice(map_key) })
+        Some(Self { time_ms, map_key: map_key.into() })
     }
 
     fn bytes(&self) -> usize {
@@ -251,9 +251,7 @@ impl Writer {
         // The fronts are all the cache that timers need.
         self.cache.write_around(&mut self.sources.active, state.index, &queue.fronts[at].row, change);
         match (queue.search(at, time_ms, map_key), set) {
-            (Some(Err(place)), true) => {
-                queue.insert(at, place, Timer { time_ms, map_key: SmallVec::from_slice(map_key) })
-            }
+            (Some(Err(place)), true) => queue.insert(at, place, Timer { time_ms, map_key: map_key.into() }),
             (Some(Ok(place)), false) => queue.remove(at, place),
             _ => {}
         }

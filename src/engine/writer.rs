@@ -372,11 +372,9 @@ impl Writer {
             let reclaimed = if own {
                 own_turn = false;
                 self.reclaim()
-            } else if let Some(other) = members.next() {
-                // This engine is among them, and is passed over since it is locked.
-                other.try_reclaim()
             } else {
-                return None;
+                // This engine is among them, and is passed over since it is locked.
+                members.next()?.try_reclaim()
             };
             if reclaimed != Reclaimed::Nothing {
                 return Some((reclaimed, own));

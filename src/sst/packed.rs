@@ -162,7 +162,12 @@ impl<'a, F: Fn(Range<u64>) -> Result<R>, R: Read> Unpacker<'a, F> {
         let read = open(start..packed.bytes)?.take(packed.table_bytes).read_to_end(&mut table);
         read.map_err(|error| read_failure(error, path, start))?;
         // Unsealed first, so that a newer format is refused as that and not as damage.
-        let frames: Vec<Frame> = seal::unseal(MAGIC, &table, path)?;
+        let frames: Vec<Frame> = seal::unseal(MAGIC, &table, path).map_err(|mut error| {
+            if let Error::Corrupt { offset, .. } = &mut error {
+                *offset += start;
+            }
+            error
+        })?;
         // This also keeps a forged table from making a reader allocate more than a frame.
         let sound = |it: &Frame| (1..=it.bytes).contains(&it.stored_bytes) && it.bytes as usize <= FRAME_BYTES_MAX;
         let described =

@@ -24,7 +24,7 @@ struct Trailer {
 }
 
 pub(crate) fn seal(magic: Magic, record: &impl Serialize) -> Vec<u8> {
-    let mut bytes = postcard::to_stdvec(record).expect("our records have known lengths");
+    let mut bytes = postcard::to_vec(record).expect("our records have known lengths");
     let trailer = Trailer {
         record_bytes: (bytes.len() as u64).into(),
         digest: xxh3_128(&bytes).into(),

@@ -161,18 +161,18 @@ impl<'s> Keyed<'s> {
     ) -> Result<()> {
         let mut cell = self.cell(&state, target);
         let (target, mut bytes, mut ends) =
-            (cell.key()?, std::mem::take(&mut cell.scratch.map_key), SmallVec::<[_; 4]>::new());
+            (cell.key()?, std::mem::take(&mut cell.scratch.map_key), SmallVec::<_, 4>::new());
         bytes.clear();
         for source in sources {
             encode_key(source.borrow(), &mut bytes).map_err(unencodable("namespace"))?;
             ends.push(bytes.len());
         }
-        let mut distinct: SmallVec<[_; 4]> = parts(&bytes, &ends).zip(0_usize..).collect();
+        let mut distinct: SmallVec<_, 4> = parts(&bytes, &ends).zip(0_usize..).collect();
         distinct.sort_unstable();
         distinct.dedup_by_key(|(namespace, _)| *namespace);
         distinct.sort_unstable_by_key(|(_, at)| *at);
         let others = distinct.into_iter().filter(|(namespace, _)| *namespace != target.namespace());
-        let sources: SmallVec<[_; 4]> =
+        let sources: SmallVec<_, 4> =
             others.map(|(namespace, _)| target.in_namespace(namespace)).collect::<Result<_>>()?;
         let merged = state.kind.merge(&state.codec, &mut cell, &sources);
         drop(sources);

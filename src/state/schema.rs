@@ -68,7 +68,7 @@ pub(crate) struct Schema {
 
 impl Schema {
     pub(super) fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).expect("a schema has a known length")
+        postcard::to_vec(self).expect("a schema has a known length")
     }
 
     pub(super) fn from_bytes(bytes: &[u8]) -> Option<Self> {

@@ -49,7 +49,7 @@ impl Held {
         let file = snapshot.manifest().files().iter().find(|file| Some(file.id) == id);
         let file = file.ok_or_else(|| Error::Invalid(format!("{name} is not part of the snapshot")))?;
         let packed = snapshot.pack(*file, |bytes, _| sink(bytes))?;
-        Ok(postcard::to_stdvec(&packed).expect("its fields have known lengths"))
+        Ok(postcard::to_vec(&packed).expect("its fields have known lengths"))
     }
 }
 

@@ -17,7 +17,7 @@ fn shape<T: Serialize + DeserializeOwned>() -> Shape {
     let shape = Shape::of::<T>().unwrap();
     assert_eq!(Codec::<T>::shape(&Serde).unwrap(), shape);
     assert_eq!(key_shape::<T>().unwrap(), shape);
-    let loaded: Shape = postcard::from_bytes(&postcard::to_stdvec(&shape).unwrap()).unwrap();
+    let loaded: Shape = postcard::from_bytes(&postcard::to_vec(&shape).unwrap()).unwrap();
     assert_eq!(loaded, shape);
     loaded
 }
@@ -56,7 +56,7 @@ fn stored_bytes_are_as_documented() {
     types! { struct Stats { n: u32, w: Option<u32> } }
     let stored = [3, 22, 2, 1, 1, b'n', 1, 1, b'w', 2, 2, 1, 18, 0, 1, 2, 5, 0, 0];
     assert_eq!(postcard::from_bytes::<Shape>(&stored).unwrap(), shape::<Stats>());
-    assert_eq!(postcard::to_stdvec(&Shape::opaque("x")).unwrap(), [1, 0, 1, 1, 1, b'x', 0]);
+    assert_eq!(postcard::to_vec(&Shape::opaque("x")).unwrap(), [1, 0, 1, 1, 1, b'x', 0]);
     let kinds = ["()", "bool", "u8", "u16", "u32", "u64", "u128", "i8", "i16", "i32", "i64", "i128", "f32", "f64"];
     for (kind, name) in (1..).zip(kinds.into_iter().chain(["char", "String", "Bytes"])) {
         assert_eq!(postcard::from_bytes::<Shape>(&[1, kind, 0, 0]).unwrap().to_string(), name);
@@ -205,8 +205,8 @@ fn a_struct_that_takes_only_positions_is_traced() {
 /// A stored node: kind, labels and children.
 type RawNode = (u8, Vec<Vec<String>>, Vec<usize>);
 
-fn load(nodes: &[RawNode]) -> postcard::Result<Shape> {
-    postcard::from_bytes(&postcard::to_stdvec(nodes).unwrap())
+fn load(nodes: &[RawNode]) -> Result<Shape, impl std::fmt::Debug + use<>> {
+    postcard::from_bytes(&postcard::to_vec(nodes).unwrap())
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError
 fn matches_postcard<T: Serialize + DeserializeOwned + PartialEq + Debug>(value: T) {
     let mut out = vec![9];
     Serde.encode(&value, &mut out).unwrap();
-    assert_eq!(out, postcard::to_extend(&value, vec![9]).unwrap());
+    assert_eq!(out, [vec![9], postcard::to_vec(&value).unwrap()].concat());
     assert_eq!(decode::<T>(&out[1..]).unwrap(), value);
 }
 
@@ -118,7 +118,7 @@ fn byte_arrays_take_the_fast_path() {
 
 #[test]
 fn a_count_that_no_bytes_back_is_refused() {
-    assert_fails(decode::<Vec<()>>(&postcard::to_stdvec(&u64::MAX).unwrap()), "too many for 0 bytes");
+    assert_fails(decode::<Vec<()>>(&postcard::to_vec(&u64::MAX).unwrap()), "too many for 0 bytes");
     assert_fails(Serde.encode(&vec![(); 65_537], &mut Vec::new()), "65537 elements, too many for 0 bytes");
     matches_postcard(vec![(); 65_536]);
 }

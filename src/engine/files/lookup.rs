@@ -14,7 +14,7 @@ pub(in crate::engine) struct Lookup<'a, 'r> {
     row: Row<'r>,
     probe: Probe,
     /// The files that cover the row and hold its state, newest first, with the state's index there.
-    files: SmallVec<[(&'a Table, u32); 32]>,
+    files: SmallVec<(&'a Table, u32), 32>,
 }
 
 impl<'a, 'r> Lookup<'a, 'r> {

@@ -33,7 +33,7 @@ pub(super) fn allocate_hot(bytes: usize) -> MmapMut {
 /// for a while, and the kernel joins them later in its own time.
 pub(super) fn allocate(bytes: usize) -> MmapMut {
     static SMALL_PAGES_LEFT: AtomicU32 = AtomicU32::new(0);
-    let skip = || SMALL_PAGES_LEFT.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1));
+    let skip = || SMALL_PAGES_LEFT.try_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1));
     if bytes < PAGE_BYTES_MAX || skip().is_ok() {
         return map(bytes, false);
     }

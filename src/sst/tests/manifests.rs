@@ -40,7 +40,7 @@ fn refusal(bytes: &[u8]) -> String {
 
 /// A value that the constructors would not make.
 fn forged<T: serde::de::DeserializeOwned>(fields: impl serde::Serialize) -> T {
-    postcard::from_bytes(&postcard::to_stdvec(&fields).unwrap()).unwrap()
+    postcard::from_bytes(&postcard::to_vec(&fields).unwrap()).unwrap()
 }
 
 #[test]

@@ -39,7 +39,8 @@ impl Mix {
 impl Expiry {
     pub fn random(rng: &mut Rng) -> Option<Self> {
         let ttl_ms = rng.choice([1, 30, 100, 100, 400, 2000]).unwrap();
-        Some(Self { ttl_ms, on_access: rng.bool() }).filter(|_| rng.u32(..3) != 0)
+        let on_access = rng.bool();
+        (rng.u32(..3) != 0).then_some(Self { ttl_ms, on_access })
     }
 }
 
