@@ -19,6 +19,8 @@ static EXAMPLE: LazyLock<PathBuf> = LazyLock::new(|| {
     let build = Command::new(env!("CARGO"))
         .args(["build", "--example", "flights", "--message-format=json-render-diagnostics", "--profile"])
         .arg(if cfg!(debug_assertions) { "dev" } else { "release" })
+        // With the features of the whole workspace, a build that has made it already is reused.
+        .args(if cfg!(feature = "object-store") { &["--workspace", "--all-features"][..] } else { &[] })
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .output()
         .unwrap();

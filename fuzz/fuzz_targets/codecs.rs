@@ -49,7 +49,7 @@ fn keys<K: Serialize + DeserializeOwned + Ord + Debug>(first: &[u8], second: &[u
 fn shapes(first: &[u8], second: &[u8]) {
     let [Ok(a), b] = [first, second].map(postcard::from_bytes::<Shape>) else { return };
     assert!(!a.to_string().is_empty() && a == a.clone());
-    b.inspect(|b| assert_eq!(a == *b, *b == a)).ok();
+    b.inspect(|b| assert_eq!(a.eq(b), b.eq(&a))).ok();
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -1,4 +1,6 @@
 //! Reading and writing rows.
+//!
+//! The largest paths are inlined only in release builds, since each copy of one adds to a program's build time.
 
 use std::ops::ControlFlow;
 
@@ -67,7 +69,7 @@ impl Writer {
         if state.hide_expired { horizon } else { Horizon { live_from_ms: i64::MIN, ..horizon } }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn look_up(&mut self, state: StateIndex, key: &RowKey<'_>, kind: RowKind) -> Cached {
         self.pending.before_read(&mut self.cache, &mut self.sources.active, state, key);
         self.cache.look_up(state, key, kind)
@@ -86,7 +88,7 @@ impl Writer {
         self.catalog.group_time_ms(key.group, self.shared.time.now_ms())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn write(&mut self, state: StateId, key: &RowKey<'_>, change: Change<'_>) -> Result<()> {
         self.shared.check_sound()?;
         match change.entry() {
@@ -210,7 +212,7 @@ impl<'a> Scan<'a> {
 
 impl Writer {
     /// Reads a value.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn get(&mut self, state: StateId, key: &RowKey<'_>) -> Result<Option<Item<'_>>> {
         let horizon = self.visible(state, RowKind::Value, key)?;
         let entry = match self.look_up(state.index, key, RowKind::Value) {

@@ -16,6 +16,9 @@ use crate::sst::RowKind;
 /// How much of a map is converted between two scans.
 const BATCH_BYTES: usize = 256 << 10;
 
+/// It is not generic, or each state that a program registers would compile the whole migration again.
+type Convert<'a> = &'a mut dyn FnMut(Item<'_>, &mut Vec<u8>) -> Result<Option<i64>>;
+
 impl Engine {
     /// Like [`Self::register`], for a state that is stored with another schema: `convert` appends the new form of
     /// each value, list element and map value. It returns the item's stamp. Ids from before stop working.
@@ -24,12 +27,16 @@ impl Engine {
         spec: &StateSpec,
         mut convert: impl FnMut(Item<'_>, &mut Vec<u8>) -> Result<Option<i64>>,
     ) -> Result<StateId> {
+        self.migrate_with(spec, &mut convert)
+    }
+
+    fn migrate_with(&mut self, spec: &StateSpec, convert: Convert<'_>) -> Result<StateId> {
         let (old, new) = self.change_catalog(|catalog, _| catalog.begin_migration(spec))?;
         let engine = self.writer().engine;
         let [old, new] = [old, new].map(|index| StateId { engine, index });
         let copied = self.rows(old).and_then(|mut rows| {
             while let Some(row) = rows.next_row()? {
-                copy_row(&mut self.writer(), spec.kind, (old, new), &row, &mut convert)?;
+                copy_row(&mut self.writer(), spec.kind, (old, new), &row, convert)?;
             }
             Ok::<_, Error>(())
         });
@@ -44,7 +51,7 @@ fn copy_row(
     kind: RowKind,
     (old, new): (StateId, StateId),
     row: &RowKey<'_>,
-    convert: &mut impl FnMut(Item<'_>, &mut Vec<u8>) -> Result<Option<i64>>,
+    convert: Convert<'_>,
 ) -> Result<()> {
     let mut converted = |item: Item<'_>| {
         let mut bytes = Vec::new();

@@ -240,7 +240,7 @@ impl Writer {
     }
 
     /// Sets or cancels a timer.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline)]
     fn write_timer(&mut self, state: StateId, key: &RowKey<'_>, time_ms: i64, set: bool) -> Result<()> {
         let queue = self.timer_queue(state)?;
         self.reserve(state, key)?;
@@ -285,7 +285,7 @@ impl Writer {
     }
 
     /// The earliest timer. Those of equal time come by key group, then by the bytes of key and namespace.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn first_timer(&mut self, state: StateId) -> Result<Option<TimerRef<'_>>> {
         let (queue, at) = self.first_front(state)?;
         let Front { row, timers, .. } = &self.timers.queues[queue].fronts[at];
@@ -293,7 +293,7 @@ impl Writer {
     }
 
     /// Removes the timer that [`Self::first_timer`] gives.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline)]
     pub fn remove_first_timer(&mut self, state: StateId) -> Result<()> {
         let (queue, at) = self.first_front(state)?;
         self.shared.check_sound()?;

@@ -83,7 +83,7 @@ impl<'k> Cell<'k> {
     }
 
     /// Replaces a single value. Without `stamp_ms` it is stamped now.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn set<T>(&mut self, codec: &impl Codec<T>, value: &T, stamp_ms: Option<i64>) -> Result<()> {
         let key = self.key()?;
         self.scratch.value.clear();
@@ -94,7 +94,7 @@ impl<'k> Cell<'k> {
     }
 
     /// Reads a single value with its stamp, and leaves it as it is.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn peek<T>(&mut self, codec: &impl Codec<T>, key: &RowKey<'_>) -> Result<Option<(T, Option<i64>)>> {
         let Some(Item { bytes, stamp_ms }) = self.writer.get(self.state, key)? else { return Ok(None) };
         codec.decode(bytes).map(|value| Some((value, stamp_ms))).map_err(|error| self.failed("decode a value", error))

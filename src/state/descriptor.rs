@@ -56,7 +56,7 @@ type Decode<T> = dyn Fn(&[u8]) -> Result<T, CodecError> + Send + Sync;
 
 /// Reads items that were stored as an earlier type.
 pub(super) struct Migration<T> {
-    shape: Result<Shape, CodecError>,
+    pub(super) shape: Result<Shape, CodecError>,
     pub(super) decode: Arc<Decode<T>>,
 }
 
@@ -69,20 +69,6 @@ impl<T> Clone for Migration<T> {
 impl<T> Migration<T> {
     pub(super) fn new<Old>(codec: impl Codec<Old>, convert: impl Fn(Old) -> T + Send + Sync + 'static) -> Self {
         Self { shape: codec.shape(), decode: Arc::new(move |bytes| codec.decode(bytes).map(&convert)) }
-    }
-
-    /// The migration that makes `stored` into `declared`.
-    pub(super) fn find<'m>(
-        all: &'m [Self],
-        stored: &Schema,
-        declared: &Schema,
-    ) -> Result<Option<&'m Self>, CodecError> {
-        for migration in all {
-            if *stored == declared.with_value(migration.shape.clone()?) {
-                return Ok(Some(migration));
-            }
-        }
-        Ok(None)
     }
 }
 

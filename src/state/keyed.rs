@@ -135,7 +135,7 @@ impl<'s> Keyed<'s> {
         View::new(state.kind, state.codec, cell)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn cell<S, T, N: Key + ?Sized, C>(&mut self, state: &Handle<S, T, N, C>, namespace: &N) -> Cell<'_> {
         let key = match self.row {
             Selected { row, error: None } => self.namespace.fill(

@@ -16,6 +16,7 @@ mod operator;
 mod prefetch;
 mod query;
 mod reader;
+mod registration;
 mod schema;
 mod store;
 mod timers;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::codec::Shape;
+use crate::codec::{CodecError, Shape};
 use crate::engine::RowKind;
 use crate::error::Error;
 
@@ -75,7 +75,21 @@ impl Schema {
         postcard::take_from_bytes(bytes).ok().and_then(|(schema, rest): (_, &[u8])| rest.is_empty().then_some(schema))
     }
 
-    pub(super) fn with_value(&self, value: Shape) -> Self {
+    /// The place of the first of the `former` shapes that `stored` has in place of this schema's.
+    pub(super) fn migrates_from<'a>(
+        &self,
+        stored: &Self,
+        former: impl IntoIterator<Item = &'a Result<Shape, CodecError>>,
+    ) -> Result<Option<usize>, CodecError> {
+        for (at, shape) in former.into_iter().enumerate() {
+            if *stored == self.with_value(shape.clone()?) {
+                return Ok(Some(at));
+            }
+        }
+        Ok(None)
+    }
+
+    fn with_value(&self, value: Shape) -> Self {
         Self { value, ..self.clone() }
     }
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::builder::Builder;
-use super::descriptor::{Descriptor, Handle, Key, Kind, Migration};
+use super::descriptor::{Descriptor, Handle, Key, Kind};
 use super::event_time::EventTime;
 use super::keyed::{Buffers, Keyed};
 use super::keys::Keys;
@@ -20,13 +20,14 @@ use super::operator::{
     OperatorStates,
 };
 use super::reader::{Publication, Reader, Views};
-use super::schema::{Role, Schema};
+use super::registration::Declared;
+use super::schema::Role;
 use super::timers::{Timer, TimerHandle};
 use crate::checkpoint::{
     Checkpoint, CheckpointId, Checkpointer, Contents, Location, Position, Preparation, Purpose, RestoreReport, Restored,
 };
 use crate::codec::{Codec, CodecError, Serde, Shape, decode_key};
-use crate::engine::{Engine, KeyGroups, StateSpec, Stats};
+use crate::engine::{Engine, KeyGroups, Stats};
 use crate::error::{Error, Result};
 use crate::fs::{Clock, Fs, monotonic_now};
 
@@ -83,43 +84,16 @@ impl<K: Key + ?Sized> Store<K> {
         descriptor: Descriptor<S, T, N, C>,
     ) -> Result<Handle<S, T, N, C>> {
         let schema = descriptor.schema(self.key_shape.clone())?;
-        let (Descriptor { name, ttl, queryable, kind, codec, migrations, .. }, role) = (descriptor, schema.role);
-        let unfit = || codec_error(format!("cannot use the types of state {name:?}"));
-        if role.is_timers() && queryable {
-            return Err(Error::Invalid(format!("state {name:?} holds timers, which cannot be queried")));
-        }
-        if role.is_timers() && ttl.is_some() {
-            return Err(Error::Invalid(format!("state {name:?} holds timers, which cannot have a TTL")));
-        }
-        let rules = ttl.map(|ttl| ttl.rules).unwrap_or_default();
-        let mut spec = StateSpec::new(name.clone(), role.rows()).ttl(ttl.map(|ttl| ttl.duration));
-        (spec.schema, spec.hide_expired, spec.clean_up) =
-            (schema.to_bytes(), !rules.returns_expired, ttl.is_none_or(|ttl| ttl.clean_up));
-
-        let stored = self.engine.state(&name).map(|stored| stored.schema);
-        let id = match stored.as_deref().or(self.operator.schema(&name)).map(|bytes| (Schema::from_bytes(bytes), bytes))
-        {
-            None => self.engine.register(&spec)?,
-            // Equal schemas need not be equal bytes.
-            Some((Some(stored), bytes)) if stored == schema => {
-                self.engine.register(&StateSpec { schema: bytes.to_vec(), ..spec })?
-            }
-            Some((None, _)) => return Err(schema.mismatch(&name, None)),
-            Some((Some(stored), _)) => {
-                let migration = Migration::find(&migrations, &stored, &schema).map_err(unfit())?;
-                let migration = migration.ok_or_else(|| schema.mismatch(&name, Some(&stored)))?;
-                self.engine.migrate(&spec, |old, new| {
-                    let converted = (migration.decode)(old.bytes).and_then(|value| codec.encode(&value, new));
-                    let failed = |source| codec_error(format!("cannot migrate a value of state {name:?}"))(source);
-                    converted.map(|()| old.stamp_ms).map_err(failed)
-                })?
-            }
-        };
+        let Descriptor { name, ttl, queryable, kind, codec, migrations, .. } = descriptor;
+        let former = Vec::from_iter(migrations.iter().map(|migration| migration.shape.clone()));
+        let convert = |at: usize, old: &[u8], new: &mut Vec<u8>| codec.encode(&(migrations[at].decode)(old)?, new);
+        let declared = Declared { name: &name, schema, ttl, former: &former, convert: &convert };
+        let id = declared.register(&mut self.engine, &self.operator, queryable)?;
         self.views.mark(&name, queryable);
-        if role == Role::EventTimers && !self.event_time.timers.iter().any(|(_, other)| *other == id) {
+        if kind.role() == Role::EventTimers && !self.event_time.timers.iter().any(|(_, other)| *other == id) {
             self.event_time.timers.push((name.into_owned(), id));
         }
-        Ok(Handle { id, rules, kind, codec, types: PhantomData })
+        Ok(Handle { id, rules: ttl.map(|ttl| ttl.rules).unwrap_or_default(), kind, codec, types: PhantomData })
     }
 
     /// Declares an operator list, or finds it again by its name.
@@ -155,7 +129,7 @@ impl<K: Key + ?Sized> Store<K> {
     /// Selects a key. It is encoded and hashed once, for any number of states.
     ///
     /// A key that cannot be encoded, is too long or belongs to another store fails the first call that uses it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn key(&mut self, key: &K) -> Keyed<'_> {
         Keyed::new(key, self.max_parallelism, self.engine.writer(), &mut self.buffers, &self.operator)
     }

@@ -13,7 +13,6 @@ use crate::budget::{Budget, Lease};
 use crate::checkpoint::{OperatorData, OperatorState};
 use crate::codec::{Codec, CodecError, Serde, Shape};
 use crate::error::{Error, Result};
-use crate::state::descriptor::Migration;
 use crate::state::schema::{Role, Schema};
 
 /// What an item costs beyond its bytes.
@@ -115,7 +114,8 @@ impl OperatorStates {
             if stored == schema {
                 return Ok(OperatorHandle { id, types: PhantomData });
             }
-            let migration = Migration::find(&migrations, &stored, &schema).map_err(unfit())?;
+            let migration = schema.migrates_from(&stored, migrations.iter().map(|it| &it.shape)).map_err(unfit())?;
+            let migration = migration.map(|at| &migrations[at]);
             let migration = migration.ok_or_else(|| schema.mismatch(name, Some(&stored)))?;
             data = state.data.clone();
             for value in data.values_mut() {
