@@ -36,6 +36,8 @@ pub const ENGINES: &[Entry] = &[
         .records::<RocksDb<true>>()
         .only(|row, args| matches!(row.scenario(), Scenario::Cells(_)) || (row.is_read() && args.names(BASELINE))),
     Entry::ordered::<Fjall>("fjall"),
+    #[cfg(feature = "cobble")]
+    Entry::ordered::<ordered::Cobble>("cobble"),
     // It never removes what has expired.
     Entry::ordered::<Lmdb>("lmdb").only(|row, _| row.scenario() != Scenario::Cells(Row::TtlDisk)),
     Entry::of::<hashmap::HashMaps>("hashmap"),

@@ -23,14 +23,19 @@ impl Expiry {
     }
 
     #[inline]
+    pub fn now_ms(&self) -> i64 {
+        self.now_ms.load(Ordering::Relaxed)
+    }
+
+    #[inline]
     pub fn stamp(&self, value: &[u8], row: &mut Vec<u8>) {
-        extend_row(row, Some(&self.now_ms.load(Ordering::Relaxed).to_le_bytes()), value);
+        extend_row(row, Some(&self.now_ms().to_le_bytes()), value);
     }
 
     /// What follows the stamp, unless the row has expired.
     #[inline]
     pub fn live<'a>(&self, row: &'a [u8]) -> Option<&'a [u8]> {
         let (stamp, value) = row.split_first_chunk()?;
-        (i64::from_le_bytes(*stamp) + self.ttl_ms > self.now_ms.load(Ordering::Relaxed)).then_some(value)
+        (i64::from_le_bytes(*stamp) + self.ttl_ms > self.now_ms()).then_some(value)
     }
 }

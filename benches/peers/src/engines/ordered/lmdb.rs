@@ -4,7 +4,7 @@ use std::ops::{Bound, ControlFlow};
 
 use anyhow::{Context, Result};
 use heed::types::Bytes;
-use heed::{Database, Env, EnvFlags, EnvOpenOptions, RwTxn};
+use heed::{CommitOrAbort, Database, Env, EnvFlags, EnvOpenOptions, RwTxn};
 
 use super::expiry::Expiry;
 use super::layout::extend_row;
@@ -17,7 +17,7 @@ const FAILED: &str = "an earlier commit failed";
 
 pub struct Lmdb {
     env: &'static Env,
-    columns: Vec<(Database<Bytes, Bytes>, Access)>,
+    columns: Vec<(Database<'static, Bytes, Bytes>, Access)>,
     /// Absent only after a failed commit.
     transaction: Option<RwTxn<'static>>,
     row: Vec<u8>,
@@ -41,12 +41,14 @@ impl Rows for Lmdb {
         };
         // The transaction borrows the environment, and the process ends soon after the store does.
         let env = &*Box::leak(Box::new(env));
-        let mut transaction = env.write_txn()?;
         let create = |(column, &access): (usize, _)| {
-            Ok((env.create_database(&mut transaction, Some(&column.to_string()))?, access))
+            let created = env.create_databases_and_commit(env.write_txn()?, |opener, transaction| {
+                opener.create_database(transaction, Some(&column.to_string())).map(CommitOrAbort::<_, ()>::Commit)
+            });
+            Ok((created?.unwrap_commit(), access))
         };
         let columns = columns.iter().enumerate().map(create).collect::<Result<_>>()?;
-        Ok(Self { env, columns, transaction: Some(transaction), row: Vec::new() })
+        Ok(Self { env, columns, transaction: Some(env.write_txn()?), row: Vec::new() })
     }
 
     /// It holds nothing in memory that reopening would lose.

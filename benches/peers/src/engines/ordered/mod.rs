@@ -1,6 +1,8 @@
 //! The ordered stores of plain bytes. Each provides [`Rows`], and every kind of state is built on that once.
 
 mod cells;
+#[cfg(feature = "cobble")]
+mod cobble;
 mod expiry;
 mod fjall;
 mod layout;
@@ -15,6 +17,8 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 
 pub use self::cells::OrderedCells;
+#[cfg(feature = "cobble")]
+pub use self::cobble::Cobble;
 use self::expiry::Expiry;
 pub use self::fjall::Fjall;
 use self::layout::{decode, decode_inner, decode_list, decode_sessions, encode_sessions, nested_key};
