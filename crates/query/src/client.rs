@@ -10,14 +10,12 @@ use siltstone::inspect::{Request, Row, Source};
 
 use crate::access::Token;
 use crate::error::{Error, Result};
+use crate::lanes::Lanes;
 use crate::limits::{Limits, check_duration};
 use crate::listing::Listing;
 use crate::reply::Reply;
 use crate::route::{DEFAULT_OPERATOR, OPERATORS, Read};
-use crate::runner::Runner;
-use crate::upstream::{Upstream, Url};
-
-const LOOKUP_THREADS_MAX: u16 = 4;
+use crate::upstream::Url;
 
 /// Asks a [`Server`](crate::Server) or a [`Proxy`](crate::Proxy). Read typed state from it with a
 /// [`Query`](siltstone::Query).
@@ -25,7 +23,6 @@ const LOOKUP_THREADS_MAX: u16 = 4;
 /// Its calls block, and need no runtime. Any number of threads can use it, and clones share its connections.
 #[derive(Clone, Debug)]
 pub struct Client {
-    runner: Arc<Runner>,
     remote: Arc<Remote>,
     operator: String,
     fresh: bool,
@@ -33,7 +30,7 @@ pub struct Client {
 
 #[derive(Debug)]
 struct Remote {
-    upstream: Upstream,
+    lanes: Lanes,
     url: Url,
     timeout: Duration,
     reply_bytes: usize,
@@ -91,14 +88,13 @@ impl ClientBuilder {
         Self { reply_bytes, ..self }
     }
 
-    /// Checks the options and starts the client's thread. It connects only when it is first asked.
+    /// Checks the options. The client connects only when it is first asked.
     pub fn build(self) -> Result<Client> {
         let Self { url, token, timeout, reply_bytes } = self;
         check_duration("timeout", timeout)?;
-        let (url, upstream) = (url.map_err(Error::Invalid)?, Upstream::new(token.as_ref())?);
+        let (url, lanes) = (url.map_err(Error::Invalid)?, Lanes::new(token)?);
         Ok(Client {
-            runner: Arc::new(Runner::start(LOOKUP_THREADS_MAX)?),
-            remote: Arc::new(Remote { upstream, url, timeout, reply_bytes }),
+            remote: Arc::new(Remote { lanes, url, timeout, reply_bytes }),
             operator: DEFAULT_OPERATOR.to_owned(),
             fresh: false,
         })
@@ -141,8 +137,8 @@ impl Client {
     }
 
     fn get(&self, target: PathAndQuery) -> Result<Reply> {
-        let it = self.remote.clone();
-        self.runner.run(async move { it.upstream.get_within(it.timeout, &it.url, &target, it.reply_bytes).await })
+        let Remote { lanes, url, timeout, reply_bytes } = &*self.remote;
+        lanes.run(async |upstream| upstream.get_within(*timeout, url, &target, *reply_bytes).await)
     }
 }
 

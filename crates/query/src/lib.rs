@@ -9,6 +9,7 @@ mod access;
 mod client;
 mod endpoint;
 mod error;
+mod lanes;
 mod limits;
 mod listing;
 mod proxy;

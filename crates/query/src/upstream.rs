@@ -22,7 +22,7 @@ use crate::error::{Error, Result};
 use crate::reply::{COMPLETED, Explanation, Reply};
 
 /// Both are below a server's default limits, so that unused connections leave room for other clients.
-const IDLE_CONNECTIONS_MAX: usize = 64;
+pub(crate) const IDLE_CONNECTIONS_MAX: usize = 64;
 const IDLE_TIME_MAX: Duration = Duration::from_secs(4);
 
 /// Where a server or a proxy is.
