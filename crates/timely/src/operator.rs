@@ -21,6 +21,7 @@ use crate::error::{BoxError, Error};
 pub(crate) type Emit<'a, T> = &'a mut dyn FnMut(u64, &mut Vec<T>);
 
 /// A time as the store takes it. The store's own end of time would leave TTL wherever the frontier last was.
+#[inline]
 pub(crate) fn signed(time: u64) -> i64 {
     time.min(i64::MAX as u64 - 1).cast_signed()
 }

@@ -43,6 +43,7 @@ pub struct Context<'a, T> {
 
 impl<T> Context<'_, T> {
     /// The time of the record or the timer.
+    #[inline]
     pub fn time(&self) -> u64 {
         self.time
     }

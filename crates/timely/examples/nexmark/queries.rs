@@ -10,6 +10,7 @@ use super::source::Event;
 
 pub const SLIDE_MS: u64 = 2_000;
 pub const WINDOW_MS: u64 = 10_000;
+const PANES: usize = (WINDOW_MS / SLIDE_MS) as usize;
 pub const JOIN_MS: u64 = 2_000;
 pub const CATEGORY: u64 = 10;
 pub const GAP_MS: u64 = 1_000;
@@ -26,8 +27,8 @@ pub enum Row {
 
 /// Counts an auction's bids in sliding windows. A bid is counted once, in the pane of one slide that it falls in.
 pub struct Count {
-    /// The bids in each pane, by the pane's end.
-    panes: ValueHandle<u64, u64>,
+    /// The bids in the last slides, as a ring.
+    panes: ValueHandle<[u64; PANES]>,
 }
 
 impl Count {
@@ -43,28 +44,31 @@ impl Process for Count {
     type Output = (u64, (u64, u64));
 
     fn on_record(&mut self, _: &u64, _: (), context: &mut Context<Self::Output>) -> Result<(), BoxError> {
-        let end = (context.time() / SLIDE_MS + 1) * SLIDE_MS;
-        if context.state_in(self.panes, &end).update(|bids| bids.unwrap_or(0) + 1)? == 1 {
-            context.set_timer(end - 1)?;
+        let (slide, mut is_new) = (context.time() / SLIDE_MS, false);
+        context.state(self.panes).update(|panes| {
+            is_new = panes.is_none();
+            let mut panes = panes.unwrap_or_default();
+            panes[slide as usize % PANES] += 1;
+            panes
+        })?;
+        if is_new {
+            context.set_timer((slide + 1) * SLIDE_MS - 1)?;
         }
         Ok(())
     }
 
     fn on_timer(&mut self, auction: &u64, context: &mut Context<Self::Output>) -> Result<(), BoxError> {
-        let (end, mut bids, mut oldest) = (context.time() + 1, 0, 0);
-        for pane in (end.saturating_sub(WINDOW_MS) + SLIDE_MS..=end).step_by(SLIDE_MS as usize) {
-            let in_pane = context.state_in(self.panes, &pane).get()?.unwrap_or(0);
-            bids += in_pane;
-            if in_pane > 0 && pane + WINDOW_MS == end + SLIDE_MS {
-                context.state_in(self.panes, &pane).clear()?;
-                oldest = in_pane;
-            }
+        let (end, mut panes) = (context.time() + 1, context.state(self.panes).get()?.unwrap_or_default());
+        context.emit((end, (panes.iter().sum(), *auction)));
+        // The next slide takes the place of the oldest.
+        let oldest = std::mem::take(&mut panes[(end / SLIDE_MS) as usize % PANES]);
+        if panes == [0; PANES] {
+            return Ok(context.state(self.panes).clear()?);
         }
-        if bids > oldest {
-            context.set_timer(end + SLIDE_MS - 1)?;
+        if oldest > 0 {
+            context.state(self.panes).set(&panes)?;
         }
-        context.emit((end, (bids, *auction)));
-        Ok(())
+        Ok(context.set_timer(end + SLIDE_MS - 1)?)
     }
 }
 
