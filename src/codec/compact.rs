@@ -48,10 +48,14 @@ fn spread(bits: u64) -> u64 {
     (bits & 0x007f_007f_007f_007f) | ((bits & 0x3f80_3f80_3f80_3f80) << 1)
 }
 
-/// Appends a varint. Up to eight bytes go out as one word that is then cut to length, which saves a capacity check and
-/// a branch for each byte.
+#[inline(always)]
+fn put_varint(value: u64, out: &mut impl Out) {
+    if value < 0x80 { out.push(value as u8) } else { put_long_varint(value, out) }
+}
+
+/// Up to eight bytes go out as one word that is then cut to length, which saves a capacity check and a branch for each.
 #[inline]
-fn put_varint(mut value: u64, out: &mut impl Out) {
+fn put_long_varint(mut value: u64, out: &mut impl Out) {
     if value >> 56 != 0 {
         out.extend_from_slice(&(spread(value) | CONTINUES).to_le_bytes());
         value >>= 56;

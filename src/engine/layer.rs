@@ -188,6 +188,11 @@ pub(super) fn compare(a: &[u8], b: &[u8]) -> Ordering {
     match (a.split_first_chunk(), b.split_first_chunk()) {
         (Some((x, [])), Some((y, []))) => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
         (Some((x, _)), Some((y, _))) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
+        // Timers of one window share their first eight bytes.
+        (Some((_, a)), Some((_, b))) => match (a.first_chunk(), b.first_chunk()) {
+            (Some(x), Some(y)) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
+            _ => a.cmp(b),
+        },
         _ => a.cmp(b),
     }
 }

@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 use super::background::Shared;
 use super::catalog::{StateId, StateIndex};
 use super::key::{KEY_BYTES_MAX, RowKey, check_len};
+use super::layer::compare;
 use super::memory::Change;
 use super::writer::Writer;
 use crate::budget::{Pinned, PinnedLease};
@@ -155,7 +156,7 @@ impl TimerQueue {
     #[inline]
     fn search(&self, at: usize, time_ms: i64, map_key: &[u8]) -> Option<Result<usize, usize>> {
         let Front { timers, complete, .. } = &self.fronts[at];
-        let order = |timer: &Timer| timer.time_ms.cmp(&time_ms).then_with(|| timer.map_key[..].cmp(map_key));
+        let order = |timer: &Timer| timer.time_ms.cmp(&time_ms).then_with(|| compare(&timer.map_key, map_key));
         match timers.back() {
             Some(last) if order(last).is_ge() => Some(timers.binary_search_by(order)),
             _ => complete.then_some(Err(timers.len())),

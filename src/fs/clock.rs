@@ -49,6 +49,7 @@ impl ManualClock {
 }
 
 impl Clock for ManualClock {
+    #[inline]
     fn now_ms(&self) -> i64 {
         self.0.load(Ordering::Relaxed)
     }

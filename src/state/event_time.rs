@@ -17,8 +17,14 @@ impl EventTime {
     /// the state of its own time, however far the watermark has jumped.
     #[inline]
     pub(super) fn advance_ttl_clock(&self, engine: &mut Engine) -> Result<()> {
-        // The watermark that ends a stream fires every timer and expires nothing.
-        let Some(clock) = self.ttl_clock.as_ref().filter(|_| self.watermark_ms != i64::MAX) else { return Ok(()) };
+        match &self.ttl_clock {
+            // The watermark that ends a stream fires every timer and expires nothing.
+            Some(clock) if (clock.now_ms() + 1..i64::MAX).contains(&self.watermark_ms) => self.advance(clock, engine),
+            _ => Ok(()),
+        }
+    }
+
+    fn advance(&self, clock: &ManualClock, engine: &mut Engine) -> Result<()> {
         let (mut writer, mut time_ms) = (engine.writer(), self.watermark_ms);
         for (_, timers) in &self.timers {
             time_ms = writer.first_timer(*timers)?.map_or(time_ms, |timer| timer.time_ms.min(time_ms));

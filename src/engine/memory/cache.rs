@@ -36,6 +36,8 @@ pub(in crate::engine) struct Cache {
     rows: Rows,
     /// By state id: whether no row of the state was restored or evicted, so that a miss is final.
     complete: Vec<bool>,
+    /// What the last lookup found, for the write that often follows. Whatever moves a record or an entry clears it.
+    found: Option<(u64, Place, Address)>,
     budget: Budget,
     residency: Arc<Residency>,
 }
@@ -68,7 +70,14 @@ impl Cache {
     /// The first `restored_states` ids may have rows in files.
     pub(in crate::engine) fn new(budget: &Budget, restored_states: usize, residency: Arc<Residency>) -> Self {
         let complete = vec![false; restored_states];
-        Self { index: Index::new(budget), rows: Rows::new(budget, 0), complete, budget: budget.clone(), residency }
+        Self {
+            index: Index::new(budget),
+            rows: Rows::new(budget, 0),
+            complete,
+            found: None,
+            budget: budget.clone(),
+            residency,
+        }
     }
 
     #[inline]
@@ -116,6 +125,12 @@ impl Cache {
     #[inline(always)]
     fn find_or_add(&mut self, state: StateIndex, key: &RowKey<'_>, room: usize) -> (Place, Address) {
         let hash = hash(state, key);
+        if let Some((found_hash, place, address)) = self.found.take()
+            && found_hash == hash
+            && self.rows.arena.get(address).is(state, key)
+        {
+            return (place, address);
+        }
         if let Some(found) = self.find(hash, state, key, RowKind::Value) {
             self.rows.header(found.1).flags |= REFERENCED;
             return found;
@@ -150,13 +165,15 @@ impl Cache {
     #[inline(always)]
     pub(in crate::engine) fn look_up(&mut self, state: StateIndex, key: &RowKey<'_>, kind: RowKind) -> Cached {
         self.residency.note_lookup();
-        let Some((_, address)) = self.find(hash(state, key), state, key, kind) else {
+        let hash = hash(state, key);
+        let Some((place, address)) = self.find(hash, state, key, kind) else {
             if self.is_complete(state) {
                 return Cached::Empty;
             }
             self.residency.note_miss();
             return Cached::Unknown { link: Link::default(), seen: false, large: false };
         };
+        self.found = Some((hash, place, address));
         let header = self.rows.header(address);
         header.flags |= REFERENCED;
         if header.has(KNOWN) {
@@ -329,11 +346,13 @@ impl Cache {
                 break;
             }
         }
+        self.found = None;
         self.index.shrink(&self.budget);
         self.bytes() < before
     }
 
     fn recycle(&mut self, number: usize, flushed: u32, evict: bool) {
+        self.found = None;
         let Self { index, rows: Rows { arena, spills }, complete, .. } = self;
         arena.recycle(number, |arena, page| {
             // Second chances are limited, so that a page always frees something even when every row is in use.
