@@ -29,6 +29,20 @@ pub(super) fn visits_byte_array<V>() -> bool {
     type_name::<V>().starts_with("serde_core::de::impls::ArrayVisitor<[u8; ")
 }
 
+/// Whether `V` is serde's own visitor for `Vec<u8>`.
+#[inline(always)]
+pub(super) fn visits_byte_vector<V>() -> bool {
+    type_name::<V>().starts_with("serde_core::de::impls::") && type_name::<V>().ends_with("::VecVisitor<u8>")
+}
+
+/// A copy of `bytes`, if `T` is `Vec<u8>`.
+#[inline(always)]
+pub(super) fn byte_vector<T>(bytes: &[u8]) -> Option<T> {
+    let mut slot = None::<T>;
+    *castaway::cast!(&mut slot, &mut Option<Vec<u8>>).ok()? = Some(bytes.to_vec());
+    slot
+}
+
 /// The byte that `item` is, given that [`is_byte`] holds for its type.
 #[inline(always)]
 pub(super) fn as_byte<T: Serialize>(item: &T) -> u8 {

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::de::value::U32Deserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Visitor};
 
-use super::byte::{visit_byte_array, visits_byte_array};
+use super::byte::{byte_vector, visit_byte_array, visits_byte_array, visits_byte_vector};
 use super::error::{CodecError, Result};
 use super::format::{Format, check_count, take_byte, take_flag};
 
@@ -159,6 +159,10 @@ impl<'de, F: Format> Deserializer<'de> for Decoder<'_, 'de, F> {
 
     #[inline]
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if F::COUNTED && visits_byte_vector::<V>() {
+            let bytes = F::take_bytes(self.nested()?.input)?;
+            return byte_vector(&bytes).ok_or_else(|| CodecError::invalid("byte vector"));
+        }
         self.collection(|elements| visitor.visit_seq(elements))
     }
 

@@ -8,7 +8,7 @@ use serde::ser::SerializeSeq;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Tree, assert_fails, damaged, for_all, nested_lists, trees, value_bytes};
-use crate::codec::byte::{is_byte, put_byte_array, visits_byte_array};
+use crate::codec::byte::{is_byte, put_byte_array, visits_byte_array, visits_byte_vector};
 use crate::codec::{Codec, CodecError, Raw, Serde, Shape};
 
 fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
@@ -103,7 +103,7 @@ fn byte_arrays_take_the_fast_path() {
     impl<'de> Deserializer<'de> for Spy {
         type Error = CodecError;
         fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, CodecError> {
-            Err(CodecError::new(visits_byte_array::<V>()))
+            Err(CodecError::new(visits_byte_array::<V>() || visits_byte_vector::<V>()))
         }
         serde::forward_to_deserialize_any! {
             bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
@@ -112,6 +112,10 @@ fn byte_arrays_take_the_fast_path() {
     }
     assert_fails(<[u8; 32]>::deserialize(Spy), "true");
     assert_fails(<[i8; 32]>::deserialize(Spy), "false");
+    assert_fails(<Vec<u8>>::deserialize(Spy), "true");
+    assert_fails(<Vec<i8>>::deserialize(Spy), "false");
+    assert_eq!(decode::<(Vec<u8>, Box<[u8]>)>(&[2, 7, 8, 1, 9]).unwrap(), (vec![7, 8], [9].into()));
+    assert!(decode::<Vec<u8>>(&[3, 7, 8]).is_err());
     assert!(put_byte_array(&[1u8; 32], &mut Vec::new()) && !put_byte_array(&[1i8; 32], &mut Vec::new()));
     assert!(is_byte::<&u8>() && !is_byte::<&i8>());
 }
