@@ -319,3 +319,22 @@ fn a_delayed_checkpoint_holds_all_that_was_live_at_its_own_time() -> Result<()> 
     restored.assert_live(0..0);
     Ok(())
 }
+
+#[test]
+fn ever_new_keys_leave_in_whole_files_without_a_rewrite() -> Result<()> {
+    let rig = Rig::new();
+    let mut store = rig.builder().open()?;
+    let (state, mut peak_bytes) = (store.register(descriptor(Some(TTL_MS)))?, 0);
+    for key in 0..4 * TTL_MS as u32 {
+        rig.clock.set(key.into());
+        store.key(&key).state(state).set(&noise(key.into(), 200))?;
+        if key % 100 == 99 {
+            store.checkpoint(&())?.wait()?;
+            peak_bytes = peak_bytes.max(working_bytes(&rig));
+        }
+    }
+    let live_bytes = 200 * TTL_MS as usize;
+    assert!((live_bytes..live_bytes * 3 / 2).contains(&peak_bytes), "{peak_bytes}");
+    assert_eq!(store.stats().totals.compacted_bytes, 0);
+    Ok(())
+}

@@ -30,6 +30,11 @@ const SWEEP_PACE_MAX: f64 = 1.5;
 const GARBAGE_URGENT: f64 = 1.5;
 /// Once the disk is full, the sweep ignores its pace until garbage is down to this.
 const GARBAGE_WHEN_FULL: f64 = 0.05;
+/// A run that was written over this share of its TTL is merged no further. It will soon go whole, at no cost, where
+/// a larger one would hold expired entries until it is rewritten.
+const TTL_SHARE_MAX: f64 = 1.0 / 16.0;
+/// With this many runs, they are merged whatever their TTL.
+const RUNS_KEPT_APART_MAX: usize = 40;
 /// Files adopted in a rescale are left alone this long, so that the first checkpoints after it stay small.
 const CLIP_DELAY_TICKS: u64 = 60;
 
@@ -111,6 +116,20 @@ pub(in crate::engine) fn excess_garbage_bytes(version: &Version, owned: Span) ->
     ((garbage - GARBAGE_TOLERATED) * live) as u64
 }
 
+/// The time over which a run was written, as a share of its TTL. It is zero if the run has a state that never expires.
+fn ttl_share(run: &Run, catalog: &Catalog) -> f64 {
+    let states = run.slices.iter().flat_map(|slice| slice.states.iter().map(move |state| (slice, state)));
+    let shares = states.filter_map(|(slice, (id, index))| {
+        let (state, stored) = (catalog.get(*id)?, &slice.table().states()[*index as usize]);
+        let ttl_ms = state.ttl_ms.filter(|_| state.clean_up && stored.stamped > 0);
+        Some(
+            ttl_ms
+                .map_or(0.0, |ttl_ms| stored.stamp_max_ms.abs_diff(stored.stamp_min_ms) as f64 / ttl_ms.max(1) as f64),
+        )
+    });
+    shares.reduce(f64::min).unwrap_or(0.0)
+}
+
 impl Planner {
     pub(in crate::engine) fn new(owned: Span, tuning: Tuning) -> Self {
         Self {
@@ -151,7 +170,7 @@ impl Planner {
             .removal()
             .or_else(|| self.out_of_space.then(|| self.sweep_step(version, step_bytes, Payer::IdleSweep))?)
             .or_else(|| self.full_step(version, idle_step_bytes))
-            .or_else(|| self.tier_step(version, step_bytes))
+            .or_else(|| self.tier_step(version, catalog, step_bytes))
             .or_else(|| survey.rewrite(may_clean, idle_step_bytes))
             .or_else(|| {
                 let paced = (sweep_pace > 0.0 && self.sweep_credit > 0.0).then_some(Payer::Sweep);
@@ -223,12 +242,14 @@ impl Planner {
         Step::Merge { output: inputs[inputs.len() - 1], inputs, span, payer }
     }
 
-    fn tier_step(&mut self, version: &Version, step_bytes: u64) -> Option<Step> {
+    fn tier_step(&mut self, version: &Version, catalog: &Catalog, step_bytes: u64) -> Option<Step> {
         let urgent = version.runs.len() >= RUNS_URGENT;
         self.merges.iter_mut().for_each(|merge| merge.inputs.retain(|id| version.position_of(*id).is_some()));
         self.merges.retain(|merge| !merge.inputs.is_empty());
         let fanouts = [Some(self.tuning.fanout.max(2) as f64), (urgent && self.merges.is_empty()).then_some(1.5)];
-        if let Some(inputs) = fanouts.into_iter().flatten().find_map(|fanout| self.similar_runs(version, fanout)) {
+        if let Some(inputs) =
+            fanouts.into_iter().flatten().find_map(|fanout| self.similar_runs(version, catalog, fanout))
+        {
             self.next_run -= 1;
             self.merges.push(TierMerge { inputs, output: self.next_run, credit: TIER_PACE * self.last_flush_bytes });
         }
@@ -248,8 +269,11 @@ impl Planner {
 
     /// The smallest stretch of idle runs that together are `fanout` times their largest. Each byte is therefore
     /// merged once for each factor of `fanout` in the store's size.
-    fn similar_runs(&self, version: &Version, fanout: f64) -> Option<Vec<RunId>> {
-        let busy = |run: &Arc<Run>| self.merges.iter().any(|it| it.output == run.id || it.inputs.contains(&run.id));
+    fn similar_runs(&self, version: &Version, catalog: &Catalog, fanout: f64) -> Option<Vec<RunId>> {
+        let busy = |run: &Arc<Run>| {
+            self.merges.iter().any(|it| it.output == run.id || it.inputs.contains(&run.id))
+                || (version.runs.len() < RUNS_KEPT_APART_MAX && ttl_share(run, catalog) >= TTL_SHARE_MAX)
+        };
         let floor = RUN_BYTES_MIN.min(self.tuning.step_bytes as u64 / 8).max(1);
         let mut best: Option<(u64, &[Arc<Run>])> = None;
         for idle in version.runs.split(busy) {
