@@ -21,7 +21,8 @@ pub(crate) fn prefetch(bytes: &[u8], at: usize) {
 /// Starts reading the pages of a mapped file that `bytes` lie in, and no others, unless they are in memory.
 pub(crate) fn read_ahead(bytes: &[u8]) {
     #[cfg(target_os = "linux")]
-    if !bytes.is_empty() {
+    // The kernel may cut a longer request short.
+    for bytes in bytes.chunks(120 << 10) {
         // SAFETY: the call only asks for a constant.
         let into_page = bytes.as_ptr().addr() & (unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize - 1);
         let start = bytes.as_ptr().wrapping_sub(into_page).cast_mut();

@@ -11,10 +11,13 @@ use super::Budget;
 use crate::fs::{Mapped, resident_bytes};
 use crate::sync::Mutex;
 
+/// A multiple of every page size.
+const SPLIT_BYTES: usize = 256 << 10;
+
 pub(crate) struct Maps {
     pub(super) max: AtomicUsize,
     pub(super) pages: AtomicUsize,
-    /// The length of each mapped file, by address.
+    /// The length of each mapping of a file, by address. A large file has two.
     files: Mutex<BTreeMap<usize, u64>>,
 }
 
@@ -47,7 +50,7 @@ impl Maps {
         io::Error::new(io::ErrorKind::OutOfMemory, format!("the budget's {max} memory mappings are used up"))
     }
 
-    /// The number of mapped files, and their length.
+    /// The number of mappings of files, and their length.
     pub(super) fn files(&self) -> (usize, u64) {
         let files = self.files.lock();
         (files.len(), files.values().sum())
@@ -62,6 +65,8 @@ impl Maps {
 /// A mapped file that counts against a budget until this is dropped.
 pub(crate) struct MapLease {
     pub(crate) mapped: Mapped,
+    /// The address of the second mapping.
+    tail: Option<usize>,
     budget: Budget,
 }
 
@@ -74,12 +79,27 @@ impl MapLease {
             }
             files.insert(address, mapped.bytes().len() as u64);
         }
-        Ok(Self { mapped, budget: budget.clone() })
+        Ok(Self { mapped, tail: None, budget: budget.clone() })
+    }
+
+    /// Stops the kernel from reading around each fault in about the first `bytes`, which makes a cold lookup several
+    /// times slower. That takes a second mapping, so it is left undone where those are scarce.
+    pub(crate) fn expect_random_reads(&mut self, bytes: usize) {
+        let (head_bytes, maps) = (bytes / SPLIT_BYTES * SPLIT_BYTES, self.budget.maps());
+        let Some(address) = self.mapped.address().filter(|_| head_bytes > 0) else { return };
+        let mut files = maps.files.lock();
+        if files.len() < maps.files_max() / 2 && self.mapped.expect_random_reads(head_bytes) {
+            let tail_bytes = self.mapped.bytes().len() - head_bytes;
+            files.extend([(address, head_bytes as u64), (address + head_bytes, tail_bytes as u64)]);
+            self.tail = Some(address + head_bytes);
+        }
     }
 }
 
 impl Drop for MapLease {
     fn drop(&mut self) {
-        self.mapped.address().inspect(|address| _ = self.budget.maps().files.lock().remove(address));
+        for address in self.mapped.address().iter().chain(&self.tail) {
+            self.budget.maps().files.lock().remove(address);
+        }
     }
 }

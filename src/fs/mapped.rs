@@ -43,6 +43,17 @@ impl Mapped {
         self.map.as_ref().map(|map| map.as_ptr().addr())
     }
 
+    /// Has a fault in the first `bytes` read only its own page, and returns whether the kernel agreed. If so, that
+    /// part is a mapping of its own.
+    pub(crate) fn expect_random_reads(&self, bytes: usize) -> bool {
+        #[cfg(target_os = "linux")]
+        if let Some(map) = &self.map {
+            return map.advise_range(memmap2::Advice::Random, 0, bytes).is_ok();
+        }
+        let _ = bytes;
+        false
+    }
+
     /// Takes the pages of the first `bytes` out of the process. They stay readable, and in the kernel's cache for as
     /// long as it has room.
     #[allow(unsafe_code)]

@@ -38,7 +38,7 @@ impl<'a> PieceCursor<'a> {
     fn next(&mut self) -> Result<Option<Piece<'a>>> {
         if self.rest.is_empty() {
             let Some(number) = self.blocks.next() else { return Ok(None) };
-            self.rest = self.table.block(self.table.address(number)?)?;
+            self.rest = self.table.following_block(number)?;
         }
         self.table.take_piece(&mut self.rest).map(Some)
     }
@@ -68,6 +68,7 @@ impl<'a> RowCursor<'a> {
     pub(crate) fn first(table: &'a Table, section: &Section, span: Span) -> Result<Option<Self>> {
         let Some(span) = section.span().intersect(span) else { return Ok(None) };
         let mut pieces = table.cursor_before(section, span.first as u32)?;
+        table.begin_walk(section, pieces.blocks.start)?;
         while let Some(piece) = pieces.next()? {
             let row = Row::new(section.group, piece.key, piece.namespace);
             if !piece.continued && row.position() >= span.first {

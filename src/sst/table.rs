@@ -19,6 +19,11 @@ use super::seal;
 use crate::cpu::{prefetch, read_ahead};
 use crate::error::{Error, Result};
 
+/// The kernel is told not to read ahead in blocks, so a cursor asks for this much at a time.
+const READ_AHEAD_BYTES: usize = 256 << 10;
+/// More than this is worth a system call, which fetches its pages together.
+const SINGLE_PAGES_BYTES_MAX: usize = 8 << 10;
+
 pub(crate) struct Table {
     bytes: Bytes,
     seed: u64,
@@ -190,6 +195,9 @@ impl Table {
         let Some((pieces, stored)) = block.and_then(<[u8]>::split_last_chunk::<CHECKSUM_BYTES>) else {
             return Err(Error::corrupt(&self.path, self.index_line(address.number), "a block lies outside the data"));
         };
+        if pieces.len() > SINGLE_PAGES_BYTES_MAX {
+            read_ahead(pieces);
+        }
         (0..pieces.len().min(1024)).step_by(LINE_BYTES).for_each(|at| prefetch(pieces, at + LINE_BYTES));
         let mut checksum = piece::block_checksum(self.seed, offset);
         checksum.update(pieces);
@@ -197,6 +205,31 @@ impl Table {
             return Err(Error::corrupt(&self.path, offset, "the checksum of a block does not match"));
         }
         Ok(pieces)
+    }
+
+    /// A block that is read after the one before it. One that ends a stretch asks for the next two.
+    #[inline]
+    pub(super) fn following_block(&self, number: u32) -> Result<&[u8]> {
+        let address = self.address(number)?;
+        let end = (address.offset as usize).wrapping_add(address.len as usize);
+        if address.offset as usize / READ_AHEAD_BYTES != end / READ_AHEAD_BYTES {
+            self.read_ahead_from(end, usize::MAX);
+        }
+        self.block(address)
+    }
+
+    /// Starts reading up to `bytes` of blocks, as far as the end of the next stretch.
+    fn read_ahead_from(&self, offset: usize, bytes: usize) {
+        let rest = self.bytes[..self.index_offset].get(offset..).unwrap_or_default();
+        read_ahead(&rest[..rest.len().min(bytes).min(2 * READ_AHEAD_BYTES - offset % READ_AHEAD_BYTES)]);
+    }
+
+    /// Comes before a walk through `section` that begins at block `first`.
+    pub(super) fn begin_walk(&self, section: &Section, first: u32) -> Result<()> {
+        if section.bytes as usize > SINGLE_PAGES_BYTES_MAX {
+            self.read_ahead_from(self.address(first)?.offset as usize, section.bytes as usize);
+        }
+        Ok(())
     }
 
     /// An error about `bytes`, which lie in this file.

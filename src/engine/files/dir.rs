@@ -261,11 +261,13 @@ pub(in crate::engine) struct LocalFile {
 impl LocalFile {
     pub(in crate::engine) fn open(dir: &Arc<WorkDir>, info: FileInfo, is_whole: bool) -> Result<Arc<Self>> {
         let path = dir.path_of(info.id);
-        let map = dir.fs.map_pages(&path).and_then(|it| MapLease::new(&dir.budget, it)).during("map", &path)?;
+        let mut map = dir.fs.map_pages(&path).and_then(|it| MapLease::new(&dir.budget, it)).during("map", &path)?;
         let table = Table::open(map.mapped.bytes(), path)?;
         if table.id() != info.id {
             return Err(Error::corrupt(table.path(), 0, "the file has another id than its manifest says"));
         }
+        // Indexes and filters are small and all needed, so reading around a fault in them pays.
+        map.expect_random_reads(table.data_bytes() as usize);
         Ok(Self::new(dir, table, map, info, is_whole))
     }
 
