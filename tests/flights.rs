@@ -16,7 +16,11 @@ const TABLE_HEADER: &str = "tailnum,flights,miles,worst_delay,stints\n";
 
 /// `cargo test --test flights` builds no examples, so ask Cargo for this one.
 static EXAMPLE: LazyLock<PathBuf> = LazyLock::new(|| {
+    // What Cargo has set for this test would make some build scripts run again.
+    let is_own = |name: &str| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.starts_with(prefix));
     let build = Command::new(env!("CARGO"))
+        .env_clear()
+        .envs(std::env::vars_os().filter(|(name, _)| !is_own(&name.to_string_lossy())))
         .args(["build", "--example", "flights", "--message-format=json-render-diagnostics", "--profile"])
         .arg(if cfg!(debug_assertions) { "dev" } else { "release" })
         // With the features of the whole workspace, a build that has made it already is reused.

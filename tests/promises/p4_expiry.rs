@@ -323,7 +323,7 @@ fn a_delayed_checkpoint_holds_all_that_was_live_at_its_own_time() -> Result<()> 
 #[test]
 fn ever_new_keys_leave_in_whole_files_without_a_rewrite() -> Result<()> {
     let rig = Rig::new();
-    let mut store = rig.builder().open()?;
+    let mut store = rig.builder().tuning(Tuning::default()).open()?;
     let (state, mut peak_bytes) = (store.register(descriptor(Some(TTL_MS)))?, 0);
     for key in 0..4 * TTL_MS as u32 {
         rig.clock.set(key.into());
