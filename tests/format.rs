@@ -116,9 +116,14 @@ fn the_example_is_what_the_engine_writes() -> Result<()> {
 fn a_reader_that_follows_the_document_agrees_with_a_model() -> Result<()> {
     const STATES: [(&str, RowKind); 3] = [("v", RowKind::Value), ("l", RowKind::List), ("m", RowKind::Map)];
     const TTL_MS: i64 = 700;
-    for seed in 0..6 {
+    let mut compressing = Tuning::TINY;
+    (compressing.uncompressed_bytes_max, compressing.memtable_bytes_max) = (0, 100_000);
+    (compressing.step_bytes, compressing.file_bytes_max) = (20_000, 50_000);
+    for seed in 0..8 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let (mut engine, clock) = engine(if seed % 2 == 0 { Tuning::TINY } else { Tuning::default() })?;
+        let mut compressed = [false; 3];
+        let (mut engine, clock) =
+            engine([Tuning::TINY, Tuning::default(), compressing][if seed < 6 { seed as usize % 2 } else { 2 }])?;
         let ttl = (seed % 3 == 0).then_some(Duration::from_millis(TTL_MS as u64));
         let ids = STATES.map(|(name, kind)| engine.register(&StateSpec::new(name, kind).ttl(ttl)).unwrap());
         // For each row, its map keys, values and times of writing.
@@ -167,6 +172,7 @@ fn a_reader_that_follows_the_document_agrees_with_a_model() -> Result<()> {
             if step % 250 == 0 {
                 let (manifest, files) = snapshot(&mut engine)?;
                 let read = reader::Snapshot::open(&manifest, &files);
+                compressed.iter_mut().zip(STATES).for_each(|(seen, (name, _))| *seen |= read.has_dictionary(name));
                 for (&(state, group, key, namespace), entries) in &model {
                     let live = entries.iter().filter(|entry| ttl.is_none() || entry.2 + TTL_MS > now_ms);
                     let live: Vec<_> = live.map(|(key, value, _)| (key.clone(), value.clone())).collect();
@@ -176,6 +182,7 @@ fn a_reader_that_follows_the_document_agrees_with_a_model() -> Result<()> {
                 }
             }
         }
+        assert_eq!(compressed[1..], [seed >= 6; 2], "seed {seed}");
     }
     Ok(())
 }

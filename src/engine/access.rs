@@ -13,7 +13,7 @@ use super::memory::{CACHED_BYTES_MAX, Cached, Change};
 use super::sources::combine;
 use super::writer::Writer;
 use crate::error::{Error, Result};
-use crate::sst::{Entry, Hides, Horizon, KeyGroup, RowKind};
+use crate::sst::{Entry, Hides, Horizon, KeyGroup, RowKind, Stored};
 
 /// A scan that steps over this many dead entries at the front of a map leaves a marker, so that the next need not.
 const DEAD_PREFIX_MAX: usize = 8;
@@ -125,7 +125,8 @@ impl Writer {
         let layer = self.sources.value(registered(&self.catalog, id), key, link)?;
         // A row that was never there is not remembered, or a stream of new keys would push out the useful ones.
         let keep = has_room && (seen || layer.is_some());
-        let entry = layer.map_or(Ok(None), |mut layer| layer.next(false))?;
+        let stored = layer.map_or(Ok(None), |mut layer| layer.next(false))?;
+        let entry = stored.map(|stored| stored.open(&mut self.decompressed)).transpose()?;
         if keep && entry.is_none_or(|entry| entry.encoded_len() <= CACHED_BYTES_MAX) {
             self.scratch.clear();
             entry.inspect(|entry| entry.push(&mut self.scratch));
@@ -163,30 +164,24 @@ impl Writer {
     }
 }
 
-#[inline(always)]
-fn live<'a>(entry: Option<Entry<'a>>, horizon: Horizon) -> Option<Item<'a>> {
-    let Entry { value, stamp_ms, .. } = entry?;
-    let bytes = value.filter(|_| !horizon.expired(stamp_ms))?;
-    Some(Item { bytes, stamp_ms: horizon.stamp(stamp_ms) })
-}
-
 /// Visits the live entries of a map, and counts the dead ones before the first.
 struct Scan<'a> {
     horizon: Horizon,
     end: Option<&'a [u8]>,
     dead: usize,
     first_live: Option<&'a [u8]>,
+    buffer: &'a mut Vec<u8>,
 }
 
 impl<'a> Scan<'a> {
     #[inline(always)]
     fn run<B>(
         &mut self,
-        mut next: impl FnMut() -> Result<Option<Entry<'a>>>,
+        mut next: impl FnMut() -> Result<Option<Stored<'a>>>,
         visit: &mut impl FnMut(&[u8], Item<'_>) -> ControlFlow<B>,
     ) -> Result<Option<B>> {
         while let Some(entry) = next()?.filter(|entry| self.end.is_none_or(|end| entry.map_key() < end)) {
-            let Some(item) = live(Some(entry), self.horizon) else {
+            let Some(item) = Item::live(entry.open(self.buffer)?, self.horizon) else {
                 self.dead += usize::from(self.first_live.is_none());
                 continue;
             };
@@ -224,7 +219,7 @@ impl Writer {
             // A copy, so that the key need not be in memory for the other arms.
             unknown => self.load_value(state.index, &key.with_bytes(key.key, key.namespace), unknown)?,
         };
-        Ok(live(entry, horizon))
+        Ok(entry.and_then(|entry| Item::live(entry, horizon)))
     }
 
     /// Replaces a value.
@@ -281,10 +276,10 @@ impl Writer {
                 if remember && exists {
                     self.cache.forget(state.index, key, false);
                 }
-                entry
+                entry.map(|stored| stored.open(&mut self.decompressed)).transpose()?
             }
         };
-        Ok(live(entry, horizon))
+        Ok(entry.and_then(|entry| Item::live(entry, horizon)))
     }
 
     /// Adds or replaces one entry of a map.
@@ -342,14 +337,14 @@ impl Writer {
         mut visit: impl FnMut(&[u8], Item<'_>) -> ControlFlow<B>,
     ) -> Result<Option<B>> {
         let horizon = self.visible(state, RowKind::Map, key)?;
-        let mut scan = Scan { horizon, end, dead: 0, first_live: None };
         let cached = self.look_up_whole(state.index, key, RowKind::Map)?;
+        let mut scan = Scan { horizon, end, dead: 0, first_live: None, buffer: &mut self.decompressed };
         let result = match cached {
             Cached::Empty => None,
             Cached::Known(address)
                 if let Some(mut body) = self.cache.small_map(address).filter(|_| from.is_empty()) =>
             {
-                scan.run(|| Ok((!body.is_empty()).then(|| take_own(&mut body, true))), &mut visit)?
+                scan.run(|| Ok((!body.is_empty()).then(|| take_own(&mut body, true).into())), &mut visit)?
             }
             Cached::Known(address) => scan.merge(&mut [self.cache.layer(address, from)], from, &mut visit)?,
             Cached::Unknown { link, .. } => {

@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use super::catalog::Catalog;
-use super::compaction::{Crowding, Demand, Inbox, Planner, RUNS_MAX, holds_expired};
+use super::compaction::{Crowding, Demand, Dictionaries, Inbox, Planner, RUNS_MAX, holds_expired};
 use super::files::{Run, RunWriter, Version, WorkDir, Written};
 use super::memory::Memtable;
 use super::published::Published;
@@ -35,7 +35,7 @@ pub(super) struct Shared {
     pub(super) time: Arc<Time>,
     pub(super) published: Published<Version>,
     pub(super) status: Monitor<Status>,
-    planner: Mutex<(Planner, Crowding)>,
+    planner: Mutex<(Planner, Crowding, Dictionaries)>,
     /// The writer, which cannot look after itself while it is idle.
     pub(super) slot: OnceLock<Weak<Slot>>,
     /// A damaged working file, a panic or half a change. After any of them, nothing more is written or checkpointed.
@@ -86,8 +86,10 @@ impl Shared {
     ) -> Arc<Self> {
         dir.set_running(true);
         dir.keep_for_restart(version.files());
+        version.hold_lines();
         let version = Arc::new(version);
-        let planner = Mutex::new((Planner::new(groups.span(), dir.tuning), Crowding::default()));
+        let planner =
+            Mutex::new((Planner::new(groups.span(), dir.tuning), Crowding::default(), Dictionaries::default()));
         let published = Published::new(&version);
         let status = Monitor::new(Status {
             next_run: version.runs.len() as u64,
@@ -268,6 +270,9 @@ impl Shared {
         drop(status);
         drop(unclipped);
         self.check_sound()?;
+        if self.dir.residency.reads_files() {
+            version.hold_lines();
+        }
         if inbox.ticks > 0 {
             // These are in no version, so no cleanup step would ever find them.
             self.dir.release_restart_files(|table| holds_expired(table, &catalog, now_ms));
@@ -280,7 +285,7 @@ impl Shared {
             self.dir.keep_for_restart(Vec::new());
         }
 
-        let (planner, crowding) = &mut *self.planner.lock();
+        let (planner, crowding, dictionaries) = &mut *self.planner.lock();
         if crowded && crowding.begins(&self.dir, &version) {
             inbox.demand = Demand::Full;
         }
@@ -290,7 +295,7 @@ impl Shared {
             crowding.rest(&version);
             return Ok(false);
         };
-        let written = step.run(&self.dir, &version, &catalog, now_ms)?;
+        let written = step.run(&self.dir, &version, &catalog, now_ms, dictionaries)?;
         self.dir.swept(&version, step.input_bytes(&version));
         planner.pay(&step, written.bytes());
         tracing::debug!(dir = ?self.dir.path(), bytes = written.bytes(), expired = written.expired_entries, "compacted");

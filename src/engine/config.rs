@@ -55,12 +55,20 @@ pub struct Tuning {
     pub step_bytes: usize,
     /// Runs are merged when the result is this many times the largest of them.
     pub fanout: usize,
+    /// Merges compress values once the store's files are larger than this or than the budget.
+    pub uncompressed_bytes_max: usize,
 }
 
 impl Tuning {
     /// Sizes so small that nearly every write starts a flush.
-    pub const TINY: Self =
-        Self { memtable_bytes_max: 1, block_bytes: 48, file_bytes_max: 600, step_bytes: 400, fanout: 3 };
+    pub const TINY: Self = Self {
+        memtable_bytes_max: 1,
+        block_bytes: 48,
+        file_bytes_max: 600,
+        step_bytes: 400,
+        fanout: 3,
+        uncompressed_bytes_max: usize::MAX,
+    };
 }
 
 impl Default for Tuning {
@@ -71,6 +79,7 @@ impl Default for Tuning {
             file_bytes_max: 64 << 20,
             step_bytes: 3 << 20,
             fanout: 10,
+            uncompressed_bytes_max: usize::MAX,
         }
     }
 }

@@ -8,7 +8,7 @@ use foldhash::fast::FoldHasher;
 
 use crate::cpu::Loaded;
 use crate::error::{Error, Result};
-use crate::sst::{Entry, KeyGroup, Row};
+use crate::sst::{Entry, Horizon, KeyGroup, Row};
 
 /// The longest key and namespace together: 65,535 bytes.
 pub const KEY_BYTES_MAX: usize = u16::MAX as usize;
@@ -130,6 +130,13 @@ pub struct Item<'a> {
 }
 
 impl<'a> Item<'a> {
+    /// What a read sees of `entry`.
+    #[inline(always)]
+    pub(super) fn live(Entry { value, stamp_ms, .. }: Entry<'a>, horizon: Horizon) -> Option<Self> {
+        let bytes = value.filter(|_| !horizon.expired(stamp_ms))?;
+        Some(Self { bytes, stamp_ms: horizon.stamp(stamp_ms) })
+    }
+
     /// The entry that a write stores, in a state that `stamps` or does not.
     #[inline(always)]
     pub(super) fn entry(self, stamps: bool, now_ms: impl FnOnce() -> i64) -> Entry<'a> {

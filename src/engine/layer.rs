@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use zerocopy::{FromBytes, Immutable, KnownLayout};
 
 use crate::error::Result;
-use crate::sst::{Entry, Hides, Piece, PieceCursor, RowKind};
+use crate::sst::{Entry, Hides, Piece, PieceCursor, RowKind, Stored};
 
 pub(super) type Layers<'a> = SmallVec<Layer<'a>, 4>;
 
@@ -65,7 +65,7 @@ pub(super) struct Layer<'a> {
     pub(super) body: &'a [u8],
     pub(super) more: More<'a>,
     /// The next entry of a map, once a merge has looked at it.
-    head: Option<Entry<'a>>,
+    head: Option<Stored<'a>>,
 }
 
 /// Where a layer's entries go on after those at hand.
@@ -100,15 +100,15 @@ impl<'a> Layer<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn next(&mut self, keyed: bool) -> Result<Option<Entry<'a>>> {
+    pub(super) fn next(&mut self, keyed: bool) -> Result<Option<Stored<'a>>> {
         if self.body.is_empty() && !self.refill()? {
             let More::Entry(entry) = self.more else { return Ok(None) };
             self.more = More::Nothing;
-            return Ok(Some(entry));
+            return Ok(Some(entry.into()));
         }
         match &self.more {
-            More::File { pieces, .. } => pieces.table().take_entry(&mut self.body, keyed).map(Some),
-            _ => Ok(Some(take_own(&mut self.body, keyed))),
+            More::File { pieces, .. } => pieces.table().take_entry(pieces.state(), &mut self.body, keyed).map(Some),
+            _ => Ok(Some(take_own(&mut self.body, keyed).into())),
         }
     }
 
@@ -138,7 +138,7 @@ impl<'a> Layer<'a> {
 
     /// The entry or tombstone for `map_key`, given a layer that was opened at that key.
     #[inline]
-    pub(super) fn find(&mut self, map_key: &[u8]) -> Result<Option<Entry<'a>>> {
+    pub(super) fn find(&mut self, map_key: &[u8]) -> Result<Option<Stored<'a>>> {
         while !self.body.is_empty() {
             let Some(entry) = self.next(true)? else { break };
             match compare(entry.map_key(), map_key) {
@@ -150,7 +150,7 @@ impl<'a> Layer<'a> {
     }
 
     /// Visits all entries and tombstones.
-    pub(super) fn for_each(&mut self, keyed: bool, mut visit: impl FnMut(Entry<'a>) -> Result<()>) -> Result<()> {
+    pub(super) fn for_each(&mut self, keyed: bool, mut visit: impl FnMut(Stored<'a>) -> Result<()>) -> Result<()> {
         while let Some(entry) = if keyed { self.advance().map(|()| self.head)? } else { self.next(false)? } {
             visit(entry)?;
         }
@@ -202,7 +202,7 @@ pub(super) fn compare(a: &[u8], b: &[u8]) -> Ordering {
 pub(super) fn for_each_entry<'a>(
     kind: RowKind,
     layers: &mut [Layer<'a>],
-    mut visit: impl FnMut(Entry<'a>) -> Result<()>,
+    mut visit: impl FnMut(Stored<'a>) -> Result<()>,
 ) -> Result<()> {
     if kind != RowKind::Map {
         let visible = if kind == RowKind::Value { layers.len().min(1) } else { layers.len() };
@@ -247,7 +247,7 @@ impl<'l, 'a> MapMerge<'l, 'a> {
     }
 
     #[inline]
-    pub(super) fn next(&mut self) -> Result<Option<Entry<'a>>> {
+    pub(super) fn next(&mut self) -> Result<Option<Stored<'a>>> {
         let leads = |(at, rival): &Leader<'_>| {
             self.layers[*at].head.is_some_and(|head| rival.is_none_or(|rival| compare(head.map_key(), rival).is_lt()))
         };

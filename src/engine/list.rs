@@ -10,7 +10,7 @@ use super::files::{LocalFile, Version};
 use super::key::Item;
 use super::layer::{Layer, More, take_own};
 use crate::error::Result;
-use crate::sst::{Horizon, PieceCursor};
+use crate::sst::{Horizon, PieceCursor, Stored};
 
 /// The elements of a list as they were when [`Writer::read_list`](super::Writer::read_list) was called.
 ///
@@ -25,18 +25,34 @@ pub struct ListCursor {
     /// Newest first.
     parts: Vec<Part>,
     horizon: Horizon,
+    /// Holds the last element, if it was compressed.
+    decompressed: Vec<u8>,
 }
 
 struct Part {
     body: Bytes,
-    /// The file that `body` lies in, and the blocks in which the row continues, if it does.
-    file: Option<(Arc<LocalFile>, Option<Range<u32>>)>,
+    origin: Option<Origin>,
+}
+
+/// The file that a part lies in.
+struct Origin {
+    file: Arc<LocalFile>,
+    state: u32,
+    /// The blocks in which the row continues, if it does.
+    rest: Option<Range<u32>>,
 }
 
 impl ListCursor {
     /// A cursor with no elements.
     pub fn new() -> Self {
-        Self { copy: Vec::new(), current: None, offset: 0, parts: Vec::new(), horizon: Horizon::NONE }
+        Self {
+            copy: Vec::new(),
+            current: None,
+            offset: 0,
+            parts: Vec::new(),
+            horizon: Horizon::NONE,
+            decompressed: Vec::new(),
+        }
     }
 
     /// Skips the remaining elements, and lets go of their files.
@@ -59,14 +75,15 @@ impl ListCursor {
     }
 
     pub(super) fn pin(&mut self, version: &Version, layers: &[Layer<'_>]) {
-        let owned = |body: Bytes| Part { body, file: None };
+        let owned = |body: Bytes| Part { body, origin: None };
         for layer in layers {
             match &layer.more {
                 More::File { pieces, continues } => {
                     let slice = version.slices().find(|slice| std::ptr::eq(slice.table(), pieces.table()));
                     let file = slice.expect("the layer was read from this version").file.clone();
                     let body = file.table.share(layer.body);
-                    self.parts.push(Part { body, file: Some((file, continues.then(|| pieces.blocks()))) });
+                    let origin = Origin { file, state: pieces.state(), rest: continues.then(|| pieces.blocks()) };
+                    self.parts.push(Part { body, origin: Some(origin) });
                 }
                 More::Chunks { sealed, tail } => {
                     self.parts.push(owned(Bytes::copy_from_slice(tail)));
@@ -84,8 +101,8 @@ impl ListCursor {
 
     /// Returns `false` at the end of the list.
     fn next_part(&mut self) -> Result<bool> {
-        if let Some(Part { body, file: Some((file, rest @ Some(_))) }) = &mut self.current {
-            let mut pieces = PieceCursor::new(&file.table, rest.clone().unwrap_or_default(), &[]);
+        if let Some(Part { body, origin: Some(Origin { file, state, rest: rest @ Some(_) }) }) = &mut self.current {
+            let mut pieces = PieceCursor::new(&file.table, *state, rest.clone().unwrap_or_default(), &[]);
             let piece = pieces.continuation()?;
             (*body, *rest) = (file.table.share(piece.body), piece.continues.then(|| pieces.blocks()));
         } else {
@@ -99,26 +116,44 @@ impl ListCursor {
     /// The next element, oldest first.
     #[inline]
     pub fn next_item(&mut self) -> Result<Option<Item<'_>>> {
-        loop {
-            if self.offset == self.body().len() {
+        let start = loop {
+            while self.offset == self.body().len() {
                 if !self.next_part()? {
                     return Ok(None);
                 }
-                continue;
             }
-            let mut rest = &self.body()[self.offset..];
-            let entry = match &self.current {
-                Some(Part { file: Some((file, _)), .. }) => file.table.take_entry(&mut rest, false)?,
-                _ => take_own(&mut rest, false),
-            };
-            let (stamp_ms, len) = (entry.stamp_ms, entry.value.map_or(0, <[u8]>::len));
-            self.offset = self.body().len() - rest.len();
-            if !self.horizon.expired(stamp_ms) {
-                let stamp_ms = self.horizon.stamp(stamp_ms);
-                return Ok(Some(Item { bytes: &self.body()[self.offset - len..self.offset], stamp_ms }));
+            let start = self.offset;
+            let (stored, end) = element_at(&self.current, &self.copy, start)?;
+            let (len, stamp_ms) = (stored.entry.value.map_or(0, <[u8]>::len), stored.entry.stamp_ms);
+            self.offset = end;
+            match (self.horizon.expired(stamp_ms), stored.is_compressed()) {
+                (true, _) => {}
+                (_, true) => break start,
+                _ => {
+                    return Ok(Some(Item {
+                        bytes: &self.body()[end - len..end],
+                        stamp_ms: self.horizon.stamp(stamp_ms),
+                    }));
+                }
             }
-        }
+        };
+        let (stored, _) = element_at(&self.current, &self.copy, start)?;
+        Ok(Item::live(stored.open(&mut self.decompressed)?, self.horizon))
     }
+}
+
+/// The element at `offset` in `part`, or else in `copy`, and where it ends.
+#[inline(always)]
+fn element_at<'a>(part: &'a Option<Part>, copy: &'a [u8], offset: usize) -> Result<(Stored<'a>, usize)> {
+    let body = part.as_ref().map_or(copy, |part| &part.body);
+    let mut rest = &body[offset..];
+    let stored = match part {
+        Some(Part { origin: Some(Origin { file, state, .. }), .. }) => {
+            file.table.take_entry(*state, &mut rest, false)?
+        }
+        _ => take_own(&mut rest, false).into(),
+    };
+    Ok((stored, body.len() - rest.len()))
 }
 
 impl Default for ListCursor {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::catalog::{Catalog, StateIndex};
 use super::files::{Version, WorkDir, merge_rows, span_holding};
-use super::key::RowKey;
+use super::key::{Item, RowKey};
 use super::layer::{Layer, MapMerge};
 use crate::budget::Lease;
 use crate::error::Result;
-use crate::sst::{Entry, Horizon, KeyGroup, RowKind, Span};
+use crate::sst::{Horizon, KeyGroup, RowKind, Span, Stored};
 
 /// A key group, where a key begins, and where it and its namespace end.
 type Name = (u16, [usize; 3]);
@@ -84,7 +84,7 @@ impl RowNames {
 }
 
 fn has_live_entry(kind: RowKind, layers: &mut [Layer<'_>], horizon: Horizon) -> Result<bool> {
-    let is_live = |entry: Entry<'_>| entry.value.is_some() && !horizon.expired(entry.stamp_ms);
+    let is_live = |stored: Stored<'_>| Item::live(stored.entry, horizon).is_some();
     if kind == RowKind::Map {
         let mut merge = MapMerge::new(layers, &[])?;
         while let Some(entry) = merge.next()? {

@@ -5,7 +5,7 @@ use super::key::{Item, RowKey};
 use super::layer::{Layers, for_each_entry};
 use super::snapshot::Snapshot;
 use crate::error::{Error, Result};
-use crate::sst::{Entry, RowKind};
+use crate::sst::{RowKind, Stored};
 
 impl Snapshot {
     /// Visits the live items of a row in order, each with its key if the row is a map. With `map_key`, it visits only
@@ -24,9 +24,10 @@ impl Snapshot {
             return Err(Error::Invalid(format!("the key is in key group {}, and this store owns {groups}", key.group)));
         }
         let horizon = self.catalog.reader_horizon(state, key.group, now_ms.max(self.now_ms));
-        let mut found = |entry: Entry<'_>| match entry.value.filter(|_| !horizon.expired(entry.stamp_ms)) {
-            Some(bytes) => visit(entry.key, Item { bytes, stamp_ms: horizon.stamp(entry.stamp_ms) }),
-            None => Ok(()),
+        let mut buffer = Vec::new();
+        let mut found = |stored: Stored<'_>| {
+            let entry = stored.open(&mut buffer)?;
+            Item::live(entry, horizon).map_or(Ok(()), |item| visit(entry.key, item))
         };
         let (lookup, mut layers) = (Lookup::new(&self.version.runs, state, key.row()), Layers::new());
         match (map_key, kind) {

@@ -38,6 +38,11 @@ impl Residency {
         self.reads.store(self.reads.load(Relaxed) + 1, Relaxed);
     }
 
+    /// Whether the row cache has ever failed to answer.
+    pub(super) fn reads_files(&self) -> bool {
+        self.misses.load(Relaxed) > 0
+    }
+
     pub(super) fn tick(&self) {
         self.reads.store(self.reads.load(Relaxed) / 2, Relaxed);
     }

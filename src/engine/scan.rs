@@ -6,7 +6,7 @@ use super::key::Item;
 use super::layer::for_each_entry;
 use super::snapshot::Snapshot;
 use crate::error::Result;
-use crate::sst::{Entry, KeyGroup, Span};
+use crate::sst::{KeyGroup, Span, Stored};
 
 /// Mapped pages are given back after about this much has been read.
 const SWEEP_BYTES: usize = 1 << 20;
@@ -48,18 +48,19 @@ impl Snapshot {
     ) -> Result<(), E> {
         let ids = Vec::from_iter(self.catalog.iter().map(|state| state.id));
         let index_of = |id| ids.binary_search(&id).ok().filter(|index| wanted(*index));
-        let (mut failure, mut read_bytes) = (None, 0);
+        let (mut failure, mut read_bytes, mut buffer) = (None, 0, Vec::new());
         for group in self.manifest().key_groups().iter() {
             let (span, state_of) = (Span::of_groups(group.0, group.0), |id| index_of(id).and(self.catalog.get(id)));
             let merged = merge_rows(&self.version.runs, span, state_of, |state, row, layers| {
                 let (index, horizon) =
                     (index_of(state.id).unwrap_or_default(), self.catalog.reader_horizon(state, group.0, self.now_ms));
                 let mut starts_row = true;
-                let mut found = |entry: Entry<'_>| {
-                    read_bytes += entry.encoded_len() + row.key.len();
+                let mut found = |stored: Stored<'_>| {
+                    read_bytes += stored.entry.encoded_len() + row.key.len();
                     if read_bytes >= SWEEP_BYTES {
                         self.dir.swept(&self.version, std::mem::take(&mut read_bytes) as u64);
                     }
+                    let entry = stored.open(&mut buffer)?;
                     let Some(bytes) = entry.value else { return Ok(()) };
                     let scanned = Scanned {
                         state: index,

@@ -8,8 +8,8 @@ use super::files::{Lookup, Version};
 use super::key::RowKey;
 use super::layer::{Layer, Layers, MapMerge};
 use super::memory::{CACHED_BYTES_MAX, Link, Memtable};
-use crate::error::Result;
-use crate::sst::{Entry, Hides, RowKind};
+use crate::error::{Error, Result};
+use crate::sst::{Hides, RowKind, Stored};
 
 pub(super) struct Sources {
     pub(super) active: Memtable,
@@ -62,7 +62,7 @@ impl Sources {
         key: &RowKey<'_>,
         link: Link,
         map_key: &[u8],
-    ) -> Result<(Option<Entry<'_>>, bool)> {
+    ) -> Result<(Option<Stored<'_>>, bool)> {
         for mut layer in self.in_memory(link, map_key) {
             let found = layer.find(map_key)?;
             if found.is_some() || layer.hides.covers(map_key) {
@@ -79,18 +79,19 @@ impl Sources {
 pub(super) fn combine(kind: RowKind, layers: &mut [Layer<'_>], body: &mut Vec<u8>) -> Result<bool> {
     body.clear();
     // Tombstones count too, or a drained queue would be crawled in full.
-    let mut bytes = 0;
-    let mut add = |entry: Entry<'_>| {
+    let (mut bytes, mut buffer) = (0, Vec::new());
+    let mut add = |stored: Stored<'_>| {
+        let entry = stored.open(&mut buffer)?;
         bytes += entry.encoded_len();
         if bytes <= CACHED_BYTES_MAX && entry.value.is_some() {
             entry.push(body);
         }
-        bytes <= CACHED_BYTES_MAX
+        Ok::<_, Error>(bytes <= CACHED_BYTES_MAX)
     };
     if kind == RowKind::Map {
         let mut merge = MapMerge::new(layers, &[])?;
         while let Some(entry) = merge.next()? {
-            if !add(entry) {
+            if !add(entry)? {
                 return Ok(false);
             }
         }
@@ -98,7 +99,7 @@ pub(super) fn combine(kind: RowKind, layers: &mut [Layer<'_>], body: &mut Vec<u8
     }
     for layer in layers.iter_mut().rev() {
         while let Some(entry) = layer.next(false)? {
-            if !add(entry) {
+            if !add(entry)? {
                 return Ok(false);
             }
         }

@@ -42,6 +42,8 @@ pub struct Writer {
     pub(super) timers: TimerQueues,
     /// Holds a row on its way into the cache, or a timer's map key.
     pub(super) scratch: Vec<u8>,
+    /// Holds the value that was last read, if it was compressed.
+    pub(super) decompressed: Vec<u8>,
     /// Holds entries on their way into one row.
     pub(super) batch: Vec<u8>,
     pub(super) memtable_bytes_max: usize,
@@ -107,6 +109,7 @@ impl Writer {
             pending: Pending::default(),
             timers: TimerQueues::default(),
             scratch: Vec::new(),
+            decompressed: Vec::new(),
             batch: Vec::new(),
             memtable_bytes_max: shared.dir.memtable_bytes_max(),
             checked_bytes: 0,

@@ -12,6 +12,8 @@ use crate::error::Result;
 #[derive(Clone)]
 pub(crate) struct PieceCursor<'a> {
     table: &'a Table,
+    /// An index into its states.
+    state: u32,
     /// The blocks not yet opened.
     blocks: Range<u32>,
     /// What is left of the open block.
@@ -20,8 +22,13 @@ pub(crate) struct PieceCursor<'a> {
 
 impl<'a> PieceCursor<'a> {
     #[inline]
-    pub(crate) fn new(table: &'a Table, blocks: Range<u32>, rest: &'a [u8]) -> Self {
-        Self { table, blocks, rest }
+    pub(crate) fn new(table: &'a Table, state: u32, blocks: Range<u32>, rest: &'a [u8]) -> Self {
+        Self { table, state, blocks, rest }
+    }
+
+    #[inline]
+    pub(crate) fn state(&self) -> u32 {
+        self.state
     }
 
     #[inline]

@@ -6,6 +6,8 @@ use super::varint;
 
 const TOMBSTONE: usize = 0;
 const STAMPED: usize = 1;
+/// Comes before the tag of an entry whose value is compressed. Only files have those.
+const COMPRESSED: usize = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Entry<'a> {
@@ -33,14 +35,32 @@ impl<'a> Entry<'a> {
         self.map_key().len() + self.value.map_or(0, <[u8]>::len)
     }
 
-    /// Takes an entry off the front of `body`, or returns `None` if there is no well-formed one.
+    /// Takes an entry off the front of `body`, or returns `None` if it is malformed or compressed.
     #[inline(always)]
     pub(crate) fn take(body: &mut &'a [u8], keyed: bool) -> Option<Self> {
-        let key = if keyed { Some(varint::take_bytes(body)?) } else { None };
+        let key = Self::take_key(body, keyed)?;
         let tag = varint::take(body)?;
         if tag == TOMBSTONE {
             return key.map(Self::tombstone);
         }
+        Self::take_value(body, key, tag)
+    }
+
+    /// Like [`Self::take`], for an entry that is compressed.
+    #[inline]
+    pub(super) fn take_compressed(body: &mut &'a [u8], keyed: bool) -> Option<Self> {
+        let key = Self::take_key(body, keyed)?;
+        let tag = varint::take(body).filter(|mark| *mark == COMPRESSED).and_then(|_| varint::take(body))?;
+        Self::take_value(body, key, tag)
+    }
+
+    #[inline(always)]
+    fn take_key(body: &mut &'a [u8], keyed: bool) -> Option<Option<&'a [u8]>> {
+        Some(if keyed { Some(varint::take_bytes(body)?) } else { None })
+    }
+
+    #[inline(always)]
+    fn take_value(body: &mut &'a [u8], key: Option<&'a [u8]>, tag: usize) -> Option<Self> {
         let mut stamp_ms = None;
         if tag & STAMPED != 0 {
             let (stamp, rest) = body.split_first_chunk()?;
@@ -88,10 +108,13 @@ impl<'a> Entry<'a> {
 
     /// Appends everything but the value.
     #[inline(always)]
-    pub(super) fn push_head(&self, out: &mut Vec<u8>) {
+    pub(super) fn push_head(&self, compressed: bool, out: &mut Vec<u8>) {
         if let Some(key) = self.key {
             varint::push(key.len(), out);
             out.extend_from_slice(key);
+        }
+        if compressed {
+            varint::push(COMPRESSED, out);
         }
         varint::push(self.tag(), out);
         if let Some(stamp) = self.stamp_ms {
@@ -101,7 +124,12 @@ impl<'a> Entry<'a> {
 
     #[inline(always)]
     pub(crate) fn push(&self, out: &mut Vec<u8>) {
-        self.push_head(out);
+        self.push_as(false, out);
+    }
+
+    #[inline(always)]
+    pub(super) fn push_as(&self, compressed: bool, out: &mut Vec<u8>) {
+        self.push_head(compressed, out);
         out.extend_from_slice(self.value.unwrap_or_default());
     }
 }

@@ -5,13 +5,14 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 
+use super::{Dictionary, Encoder, Table, TableState, TableWriter};
 use super::{Entry, FileId, Hides, Piece, PieceCursor, Probe, Row, RowCursor, RowKind, Section, Span};
-use super::{Table, TableState, TableWriter};
 use crate::error::Result;
 
 const KINDS: [RowKind; 3] = [RowKind::Value, RowKind::List, RowKind::Map];
 const KEYS: [&[u8]; 4] = [b"", b"a", b"bc", b"def"];
 const NAMESPACES: [&[u8]; 2] = [b"", b"n"];
+const VALUES: [&[u8]; 2] = [b"value", &[b'v'; 40]];
 const MAP_KEYS: [&[u8]; 6] = [b"", b"a", b"ab", b"m", b"x", b"z"];
 
 /// Valid files, from a block for each entry to a block for each section.
@@ -51,6 +52,8 @@ fn rows(group: u16) -> Vec<Row<'static>> {
 
 fn sample(block_bytes: usize) -> std::io::Result<Vec<u8>> {
     let mut file = Vec::new();
+    let mut encoder = Encoder::default();
+    encoder.select(Dictionary::of(b"any bytes are a dictionary".to_vec()).as_ref(), usize::MAX);
     let mut table = TableWriter::new(&mut file, FileId::new(1, 2), block_bytes, 4096);
     for (group, id) in [(0, 0), (0, 2), (3, 1), (7, 2)] {
         let kind = KINDS[id as usize];
@@ -65,10 +68,11 @@ fn sample(block_bytes: usize) -> std::io::Result<Vec<u8>> {
             let mut writer = table.row(state, row, hides)?;
             for (number, key) in MAP_KEYS.into_iter().take(entries).enumerate() {
                 let (key, stamp_ms) = ((kind == RowKind::Map).then_some(key), (number % 2 == 1).then_some(5));
-                writer.push(match key {
+                let entry = match key {
                     Some(key) if number == 2 => Entry::tombstone(key),
-                    _ => Entry { key, value: Some(b"value"), stamp_ms },
-                })?;
+                    _ => Entry { key, value: Some(VALUES[at % 3 % 2]), stamp_ms },
+                };
+                writer.push(encoder.encode(entry.into()).expect("it is not compressed"))?;
             }
             writer.finish()?;
         }
@@ -127,7 +131,8 @@ fn read_entries<'a>(section: &Section, mut piece: Piece<'a>, mut pieces: PieceCu
     let keyed = table.states()[section.state as usize].kind == RowKind::Map;
     loop {
         while !piece.body.is_empty() {
-            black_box(table.share(table.take_entry(&mut piece.body, keyed)?.value.unwrap_or_default()));
+            let stored = table.take_entry(section.state, &mut piece.body, keyed)?;
+            black_box((table.share(stored.entry.value.unwrap_or_default()), stored.open(&mut Vec::new())?));
         }
         if !piece.continues {
             return Ok(());

@@ -1,6 +1,6 @@
 //! Lines: cache-line units of the index and the filter, each with a checksum of its own.
 //!
-//! That lets both be read straight from the map, with no copy in memory, and still never be trusted.
+//! That lets both be read straight from the map where memory has no room for a copy, and still never be trusted.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -9,6 +9,9 @@ pub(super) const LINE_WORDS: usize = 7;
 
 /// A line without its checksum.
 pub(super) type Words = [u64; LINE_WORDS];
+
+#[repr(align(64))]
+pub(super) struct Line(pub(super) [u8; LINE_BYTES]);
 
 pub(super) fn encode(words: &Words, file_seed: u64, offset: usize) -> [u8; LINE_BYTES] {
     let mut line = [0; LINE_BYTES];

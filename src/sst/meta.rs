@@ -1,7 +1,10 @@
 //! The record at the end of an SST file: its states and its sections.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
+use super::compression::{self, Dictionary};
 use super::entry::Entry;
 use super::filter::Parts;
 use super::manifest::FileId;
@@ -36,6 +39,9 @@ pub(crate) struct StateMeta {
     /// Ascending stamps that cut the stamped entries into parts of about equal number. While the file is being
     /// written, it is an evenly spaced sample of all stamps.
     pub(crate) stamp_quantiles_ms: Vec<i64>,
+    /// What its compressed values need, if it has any.
+    #[serde(with = "compression")]
+    pub(crate) dictionary: Option<Arc<Dictionary>>,
 }
 
 const QUANTILES: usize = 15;
@@ -45,8 +51,20 @@ impl StateMeta {
     pub(super) fn new(name: &str, kind: RowKind) -> Self {
         let (stamp_min_ms, stamp_max_ms) = (i64::MAX, i64::MIN);
         let name = name.to_owned();
-        let (bytes, rows, tombstones, unstamped, stamped, stamp_quantiles_ms) = Default::default();
-        Self { name, kind, bytes, rows, tombstones, unstamped, stamped, stamp_min_ms, stamp_max_ms, stamp_quantiles_ms }
+        let (bytes, rows, tombstones, unstamped, stamped, stamp_quantiles_ms, dictionary) = Default::default();
+        Self {
+            name,
+            kind,
+            bytes,
+            rows,
+            tombstones,
+            unstamped,
+            stamped,
+            stamp_min_ms,
+            stamp_max_ms,
+            stamp_quantiles_ms,
+            dictionary,
+        }
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 //! Readers here trust nothing. Every byte passes a checksum before it decides an answer, and bytes that pass a
 //! checksum but break the format give an error, never a panic.
 
+mod compression;
 mod cursor;
 mod entry;
 mod filter;
@@ -24,6 +25,7 @@ mod tests;
 mod varint;
 mod writer;
 
+pub(crate) use compression::{COMPRESSED_VALUE_BYTES_MIN, Dictionary, Encoder, Stored};
 pub(crate) use cursor::{PieceCursor, RowCursor};
 pub(crate) use entry::Entry;
 pub(crate) use filter::Probe;

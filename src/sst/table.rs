@@ -2,15 +2,17 @@
 
 use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use bytes::Bytes;
 
+use super::compression::Stored;
 use super::cursor::PieceCursor;
 use super::entry::Entry;
 use super::filter::{Parts, Probe};
 use super::index::{self, BLOCKS_PER_LINE, BlockAddress};
 use super::layout::{self, Extent};
-use super::line::{self, LINE_BYTES};
+use super::line::{self, LINE_BYTES, Line};
 use super::manifest::FileId;
 use super::meta::{MAGIC, Meta, Section, StateMeta};
 use super::piece::{self, CHECKSUM_BYTES, Hides, Piece};
@@ -30,6 +32,8 @@ pub(crate) struct Table {
     filter_offset: usize,
     filter: Parts,
     index_offset: usize,
+    /// A copy of the index and the filter that has passed its checksums.
+    held: OnceLock<Box<[Line]>>,
     /// Sorted by key group, then state.
     sections: Vec<Section>,
     /// The bytes of all sections before each one, and last those of all.
@@ -66,8 +70,8 @@ impl Table {
         }
         let mut bytes_before = vec![0];
         sections.iter().for_each(|section| bytes_before.push(bytes_before[bytes_before.len() - 1] + section.bytes));
-        let seed = id.seed();
-        Ok(Self { bytes, seed, filter_offset, filter, index_offset, sections, bytes_before, states, id, path })
+        let (seed, held) = (id.seed(), OnceLock::new());
+        Ok(Self { bytes, seed, filter_offset, filter, index_offset, held, sections, bytes_before, states, id, path })
     }
 
     pub(crate) fn id(&self) -> FileId {
@@ -92,6 +96,23 @@ impl Table {
             + self.sections.len() * (size_of::<Section>() + 8)
             + 4 * self.filter.ends.len()
             + states.sum::<usize>()
+    }
+
+    /// The length of the index and the filter.
+    pub(crate) fn line_bytes(&self) -> usize {
+        self.filter_offset - self.index_offset + self.filter.lines() * LINE_BYTES
+    }
+
+    /// Copies the index and the filter to memory, where they need no further checks and cannot be evicted.
+    pub(crate) fn hold_lines(&self) -> Result<()> {
+        let mut lines = Vec::with_capacity(self.line_bytes() / LINE_BYTES);
+        for offset in (self.index_offset..).step_by(LINE_BYTES).take(self.line_bytes() / LINE_BYTES) {
+            let line = Line(*self.mapped_line(offset));
+            self.check_line(&line.0, offset)?;
+            lines.push(line);
+        }
+        self.held.get_or_init(|| lines.into());
+        Ok(())
     }
 
     /// The length of all blocks.
@@ -144,25 +165,40 @@ impl Table {
 
     #[inline(always)]
     pub(crate) fn prefetch(&self, probe: Probe) {
-        self.filter_line(probe).inspect(|offset| prefetch(&self.bytes, *offset));
+        self.filter_line(probe).inspect(|offset| self.prefetch_line(*offset));
+    }
+
+    /// `offset` may be out of bounds.
+    #[inline(always)]
+    fn prefetch_line(&self, offset: usize) {
+        match self.held.get().and_then(|lines| lines.first()) {
+            Some(first) => prefetch(&first.0, offset.wrapping_sub(self.index_offset)),
+            None => prefetch(&self.bytes, offset),
+        }
     }
 
     /// `false` is certain.
     #[inline]
     pub(crate) fn may_contain(&self, probe: Probe) -> Result<bool> {
         let Some(offset) = self.filter_line(probe) else { return Ok(false) };
-        // A wrong "yes" costs only a lookup, so the checksum matters only for a "no".
-        Ok(probe.is_in(self.unchecked_line(offset)) || self.line(offset).map(|_| false)?)
+        Ok(probe.is_in(self.line(offset)?))
     }
 
     #[inline(always)]
-    fn unchecked_line(&self, offset: usize) -> &[u8; LINE_BYTES] {
+    fn mapped_line(&self, offset: usize) -> &[u8; LINE_BYTES] {
         self.bytes[offset..].first_chunk().expect("open checked that all lines lie within the file")
     }
 
     #[inline(always)]
     fn line(&self, offset: usize) -> Result<&[u8; LINE_BYTES]> {
-        let line = self.unchecked_line(offset);
+        match self.held.get() {
+            Some(lines) => Ok(&lines[(offset - self.index_offset) / LINE_BYTES].0),
+            None => self.check_line(self.mapped_line(offset), offset),
+        }
+    }
+
+    #[inline(always)]
+    fn check_line<'l>(&self, line: &'l [u8; LINE_BYTES], offset: usize) -> Result<&'l [u8; LINE_BYTES]> {
         if !line::is_intact(line, self.seed, offset) {
             return Err(Error::corrupt(&self.path, offset, "the checksum of an index or filter line does not match"));
         }
@@ -207,13 +243,13 @@ impl Table {
         Ok(pieces)
     }
 
-    /// A block that is read after the one before it. One that ends a stretch asks for the next two.
+    /// A block that is read after the one before it. One that ends a stretch asks for the next but one.
     #[inline]
     pub(super) fn following_block(&self, number: u32) -> Result<&[u8]> {
         let address = self.address(number)?;
         let end = (address.offset as usize).wrapping_add(address.len as usize);
         if address.offset as usize / READ_AHEAD_BYTES != end / READ_AHEAD_BYTES {
-            self.read_ahead_from(end, usize::MAX);
+            self.read_ahead_from((end / READ_AHEAD_BYTES + 1).saturating_mul(READ_AHEAD_BYTES), READ_AHEAD_BYTES);
         }
         self.block(address)
     }
@@ -253,7 +289,12 @@ impl Table {
             Some(below) if below >= section.first_hash => self.last_at_most(section, below)?,
             _ => None,
         };
-        Ok(PieceCursor::new(self, below.map_or(section.first_block, |block| block.number)..section.end_block(), &[]))
+        Ok(PieceCursor::new(
+            self,
+            section.state,
+            below.map_or(section.first_block, |block| block.number)..section.end_block(),
+            &[],
+        ))
     }
 
     /// The first piece of `row`, with a cursor after it. Given `map_key`, it is the piece where that key belongs.
@@ -267,11 +308,12 @@ impl Table {
         let hash = row.order_hash();
         let Some(section) = self.section(row.group, state) else { return Ok(None) };
         let guessed = self.index_line(index::guess(section, hash));
-        [guessed.wrapping_sub(LINE_BYTES), guessed + LINE_BYTES].into_iter().for_each(|at| prefetch(&self.bytes, at));
+        [guessed.wrapping_sub(LINE_BYTES), guessed + LINE_BYTES].into_iter().for_each(|at| self.prefetch_line(at));
         let Some(address) = self.last_at_most(section, hash)? else { return Ok(None) };
         let (mut number, mut block) = (address.number, self.block(address)?);
-        if address.first_hash == hash && self.starts_after(block, row, map_key)? {
-            let Some(earlier) = self.bisect(section, number, row, |it| self.starts_after(it, row, map_key))? else {
+        if address.first_hash == hash && self.starts_after(block, state, row, map_key)? {
+            let Some(earlier) = self.bisect(section, number, row, |it| self.starts_after(it, state, row, map_key))?
+            else {
                 return Ok(None);
             };
             (number, block) = earlier;
@@ -281,7 +323,7 @@ impl Table {
             if piece.key == row.key
                 && (piece.namespace.len() | row.namespace.len() == 0 || piece.namespace == row.namespace)
             {
-                return Ok(Some((piece, PieceCursor::new(self, number + 1..section.end_block(), block))));
+                return Ok(Some((piece, PieceCursor::new(self, state, number + 1..section.end_block(), block))));
             }
         }
         Ok(None)
@@ -337,11 +379,11 @@ impl Table {
         Ok(found)
     }
 
-    fn starts_after(&self, mut block: &[u8], row: &Row<'_>, map_key: Option<&[u8]>) -> Result<bool> {
+    fn starts_after(&self, mut block: &[u8], state: u32, row: &Row<'_>, map_key: Option<&[u8]>) -> Result<bool> {
         let mut piece = self.take_piece(&mut block)?;
         Ok(match (Row::new(row.group, piece.key, piece.namespace).order(row), map_key) {
             (Ordering::Equal, Some(key)) if piece.continued && !piece.body.is_empty() => {
-                self.take_entry(&mut piece.body, true)?.map_key() > key
+                self.take_entry(state, &mut piece.body, true)?.map_key() > key
             }
             (Ordering::Equal, _) => piece.continued,
             (order, _) => order == Ordering::Greater,
@@ -355,8 +397,21 @@ impl Table {
     }
 
     #[inline(always)]
-    pub(crate) fn take_entry<'a>(&self, body: &mut &'a [u8], keyed: bool) -> Result<Entry<'a>> {
+    pub(crate) fn take_entry<'a>(&'a self, state: u32, body: &mut &'a [u8], keyed: bool) -> Result<Stored<'a>> {
         let start = *body;
-        Entry::take(body, keyed).ok_or_else(|| self.corrupt(start, "an entry is malformed"))
+        if let Some(entry) = Entry::take(body, keyed) {
+            return Ok(entry.into());
+        }
+        let stored;
+        (stored, *body) = self.take_compressed(state, start, keyed)?;
+        Ok(stored)
+    }
+
+    #[inline(never)]
+    fn take_compressed<'a>(&'a self, state: u32, mut body: &'a [u8], keyed: bool) -> Result<(Stored<'a>, &'a [u8])> {
+        let start = body;
+        let found = Entry::take_compressed(&mut body, keyed).zip(self.states[state as usize].dictionary.as_ref());
+        let (entry, dictionary) = found.ok_or_else(|| self.corrupt(start, "an entry is malformed"))?;
+        Ok((Stored { entry, compressed: Some((self, dictionary)) }, body))
     }
 }

@@ -1,5 +1,6 @@
 //! Writes files from a plain model of their rows, and checks every kind of read against that model.
 
+mod compression;
 mod damage;
 mod manifests;
 mod round_trip;
@@ -84,8 +85,10 @@ fn index_of(table: &Table, state: usize) -> Option<u32> {
     table.states().iter().position(|it| it.name == STATES[state].0).map(|at| at as u32)
 }
 
-fn take_entries<'a>(table: &Table, mut body: &'a [u8], state: usize) -> Result<Vec<Entry<'a>>> {
-    std::iter::from_fn(|| (!body.is_empty()).then(|| table.take_entry(&mut body, state == MAPS))).collect()
+fn take_entries<'a>(table: &'a Table, mut body: &'a [u8], state: usize) -> Result<Vec<Entry<'a>>> {
+    let index = index_of(table, state).unwrap();
+    std::iter::from_fn(|| (!body.is_empty()).then(|| Ok(table.take_entry(index, &mut body, state == MAPS)?.entry)))
+        .collect()
 }
 
 /// The entries from `piece` to the end of its row.
@@ -130,11 +133,11 @@ impl Model {
             let (name, kind) = STATES[row_name.1];
             let state = TableState { id: row_name.1 as u32, name, salt: Probe::salt(name), kind };
             if kind == RowKind::Value {
-                table.add(state, &row(row_name), version.entries().pop()).unwrap();
+                table.add(state, &row(row_name), version.entries().pop().map(Into::into)).unwrap();
                 continue;
             }
             let mut writer = table.row(state, &row(row_name), version.hides()).unwrap();
-            version.entries().into_iter().for_each(|entry| writer.push(entry).unwrap());
+            version.entries().into_iter().for_each(|entry| writer.push(entry.into()).unwrap());
             writer.finish().unwrap();
         }
         let info = table.finish().unwrap();

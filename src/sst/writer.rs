@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::compression::Encoded;
 use super::entry::Entry;
 use super::filter::{self, Parts, Probe};
 use super::index::IndexBuilder;
@@ -108,13 +110,18 @@ impl<W: Write> TableWriter<W> {
 
     /// Writes a row that has at most one entry, which is the common case and needs no staging.
     #[inline]
-    pub(crate) fn add(&mut self, state: TableState<'_>, row: &Row<'_>, entry: Option<Entry<'_>>) -> io::Result<()> {
+    pub(crate) fn add<'r>(
+        &mut self,
+        state: TableState<'_>,
+        row: &Row<'r>,
+        entry: Option<Encoded<'r, '_>>,
+    ) -> io::Result<()> {
         let mut writer = self.row(state, row, Hides::All)?;
         match entry {
-            Some(entry) if entry.encoded_len() < DIRECT_BYTES_MIN => {
-                writer.count(&entry);
-                writer.write_piece(entry.encoded_len());
-                entry.push(&mut writer.table.out.buffer);
+            Some(encoded) if encoded.entry().encoded_len() < DIRECT_BYTES_MIN => {
+                let (entry, compressed) = writer.count(encoded);
+                writer.write_piece(entry.encoded_len() + usize::from(compressed));
+                entry.push_as(compressed, &mut writer.table.out.buffer);
                 writer.table.end_block_if_full()
             }
             _ => {
@@ -225,19 +232,29 @@ impl<'r, W: Write> RowWriter<'_, 'r, W> {
         self.table
     }
 
+    /// Returns the entry, and whether it is compressed.
     #[inline]
-    fn count(&mut self, entry: &Entry<'_>) {
-        self.table.meta.states[self.state].count(entry);
+    fn count<'v>(&mut self, encoded: Encoded<'r, 'v>) -> (Entry<'v>, bool)
+    where
+        'r: 'v,
+    {
+        let (state, entry) = (&mut self.table.meta.states[self.state], encoded.entry());
+        state.count(&entry);
         if let Some(key) = entry.key {
             self.table.probes.push(self.probe.entry(key).hash);
         }
+        if let Some(dictionary) = encoded.dictionary {
+            let own = state.dictionary.get_or_insert_with(|| dictionary.clone());
+            assert!(Arc::ptr_eq(own, dictionary), "a state has one dictionary in a file");
+        }
+        (entry, encoded.dictionary.is_some())
     }
 
     #[inline]
-    pub(crate) fn push(&mut self, entry: Entry<'r>) -> io::Result<()> {
-        assert!(entry.key.is_none() || self.last_map_key < entry.key, "map entries are written in order");
-        self.last_map_key = entry.key;
-        self.count(&entry);
+    pub(crate) fn push(&mut self, encoded: Encoded<'r, '_>) -> io::Result<()> {
+        assert!(encoded.key.is_none() || self.last_map_key < encoded.key, "map entries are written in order");
+        self.last_map_key = encoded.key;
+        let (entry, compressed) = self.count(encoded);
         if self.table.body.len() >= self.piece_bytes {
             self.continue_after(&[])?;
             if entry.key.is_none() {
@@ -248,18 +265,18 @@ impl<'r, W: Write> RowWriter<'_, 'r, W> {
             Some(value) if value.len() >= DIRECT_BYTES_MIN => {
                 // A block of its own spares the rows before it a checksum over all these bytes.
                 self.table.end_block()?;
-                entry.push_head(&mut self.table.body);
+                entry.push_head(compressed, &mut self.table.body);
                 self.continue_after(value)
             }
             _ => {
-                entry.push(&mut self.table.body);
+                entry.push_as(compressed, &mut self.table.body);
                 Ok(())
             }
         }
     }
 
     /// Moves list elements from the front of `body` to the open piece with one copy. It leaves any that is large,
-    /// expired or malformed, and those after it, to [`Self::push`].
+    /// compressed, expired or malformed, and those after it, to [`Self::push`].
     #[inline]
     pub(crate) fn take_elements(&mut self, body: &mut &[u8], horizon: Horizon) {
         let (state, room) =

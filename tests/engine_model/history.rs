@@ -15,6 +15,7 @@ pub struct Shape {
     pub keys: u32,
     pub map_keys: u32,
     pub value_bytes_max: usize,
+    pub compressible: bool,
     /// Out of 10,000 steps, how many do something to the whole job.
     pub events: u32,
 }
@@ -83,7 +84,8 @@ impl History {
             _ => self.rng.usize(..24),
         };
         let mut value = vec![0; len];
-        self.rng.fill(&mut value);
+        let random_bytes = if self.shape.compressible && self.rng.u8(..8) > 0 { len.min(3 + len / 8) } else { len };
+        self.rng.fill(&mut value[..random_bytes]);
         value
     }
 

@@ -12,8 +12,8 @@ use history::{History, Shape};
 use siltstone::Budget;
 use siltstone::engine::Tuning;
 
-const FEW_ROWS: Shape = Shape { keys: 30, map_keys: 60, value_bytes_max: 600, events: 500 };
-const MANY_ROWS: Shape = Shape { keys: 6000, map_keys: 1500, value_bytes_max: 150_000, events: 12 };
+const FEW_ROWS: Shape = Shape { keys: 30, map_keys: 60, value_bytes_max: 600, compressible: false, events: 500 };
+const MANY_ROWS: Shape = Shape { keys: 6000, map_keys: 1500, value_bytes_max: 150_000, compressible: true, events: 12 };
 
 fn steps(seed: u64, count: usize) -> impl Iterator<Item = u64> {
     let mut rng = fastrand::Rng::with_seed(seed);
@@ -31,6 +31,15 @@ fn tiny_files() {
     tuning.memtable_bytes_max = 20_000;
     let shape = Shape { events: 150, value_bytes_max: 6000, map_keys: 300, ..FEW_ROWS };
     seeds::each(100..120, |seed| History::run(steps(seed, 12_000), shape, Budget::simulated(64 << 20), tuning));
+}
+
+#[test]
+fn compressed_values() {
+    let mut tuning = Tuning::TINY;
+    (tuning.memtable_bytes_max, tuning.uncompressed_bytes_max) = (40_000, 20_000);
+    (tuning.file_bytes_max, tuning.step_bytes) = (20_000, 10_000);
+    let shape = Shape { events: 150, value_bytes_max: 6000, map_keys: 300, compressible: true, ..FEW_ROWS };
+    seeds::each(150..154, |seed| History::run(steps(seed, 12_000), shape, Budget::simulated(64 << 20), tuning));
 }
 
 #[test]

@@ -81,6 +81,7 @@ struct Sst<'a> {
     file: &'a [u8],
     seed: u64,
     state_names: Vec<&'a [u8]>,
+    dictionaries: Vec<Option<&'a [u8]>>,
     sections: Vec<Section>,
     index_offset: usize,
     filter_offset: usize,
@@ -94,12 +95,13 @@ impl<'a> Sst<'a> {
         let seed = xxh3_64(record.take(16));
         let filter = (record.fixed(1) as u64, record.varint(), record.sequence(Input::varint));
         let filter_lines = *filter.2.last().unwrap();
-        let state_names = record.sequence(|it| {
+        let states = record.sequence(|it| {
             let (name, _kind_and_counts) = (it.bytes(), [(); 6].map(|()| it.varint()));
             let (stamp_min, stamp_max, quantiles) = (it.signed(), it.signed(), it.sequence(Input::signed));
             assert!(quantiles.is_sorted() && quantiles.iter().all(|stamp| (stamp_min..=stamp_max).contains(stamp)));
-            name
+            (name, it.option(Input::bytes))
         });
+        let (state_names, dictionaries) = states.into_iter().unzip();
         let (mut sections, mut blocks, mut data_bytes) = (Vec::new(), 0, 0);
         for _ in 0..record.varint() {
             let [group, state, count, bytes] = [(); 4].map(|()| record.varint() as usize);
@@ -110,7 +112,7 @@ impl<'a> Sst<'a> {
         let index_offset = data_bytes.next_multiple_of(64);
         let filter_offset = index_offset + 64 * blocks.div_ceil(6);
         assert_eq!((filter_offset + 64 * filter_lines as usize, record.0.len()), (front.len(), 0));
-        Self { file, seed, state_names, sections, index_offset, filter_offset, filter }
+        Self { file, seed, state_names, dictionaries, sections, index_offset, filter_offset, filter }
     }
 
     fn line(&self, offset: usize) -> [u64; 7] {
@@ -218,11 +220,16 @@ impl<'a> Snapshot<'a> {
         Self { states, files, runs }
     }
 
+    pub fn has_dictionary(&self, state: &str) -> bool {
+        let mut states = self.files.iter().flat_map(|file| file.state_names.iter().zip(&file.dictionaries));
+        states.any(|(name, dictionary)| *name == state.as_bytes() && dictionary.is_some())
+    }
+
     /// The live entries of a row as map keys and values. Outside maps, the keys are empty.
     pub fn row(&self, name: &Name<'_>) -> Vec<(Vec<u8>, Vec<u8>)> {
         let index = self.states.iter().position(|it| it.name == name.state.as_bytes()).unwrap();
         let (state, position) = (&self.states[index], u64::from(name.group) << 32 | key_hash(name.key) >> 32);
-        let mut entries: Vec<(&[u8], &[u8], Option<i64>)> = Vec::new();
+        let mut entries: Vec<(&[u8], Vec<u8>, Option<i64>)> = Vec::new();
         for slice in self.runs.iter().rev().flatten().filter(|slice| slice.span.contains(&position)) {
             let Some(in_file) = slice.states.iter().position(|it| *it == Some(index as u64)) else { continue };
             let file = &self.files[slice.file];
@@ -240,10 +247,17 @@ impl<'a> Snapshot<'a> {
                         assert!(file.may_hold(name.group, xxh3_64_with_seed(key, probe)));
                         entries.retain(|entry| entry.0 != key);
                     }
+                    let compressed = body.0[0] == 1 && body.varint() == 1;
                     let tag = body.varint() as usize;
                     if tag != 0 {
                         let stamp = (tag & 1 == 1).then(|| body.fixed(8) as i64);
-                        entries.push((key, body.take(tag / 2 - 1), stamp));
+                        let value = body.take(tag / 2 - 1);
+                        let value = if compressed {
+                            decompress(value, file.dictionaries[in_file].unwrap())
+                        } else {
+                            value.to_vec()
+                        };
+                        entries.push((key, value, stamp));
                     }
                 }
             }
@@ -251,8 +265,14 @@ impl<'a> Snapshot<'a> {
         let (live_from, ttl_since) = *state.horizon.range(..=u64::from(name.group)).next_back().unwrap().1;
         entries.retain(|entry| entry.2.or(ttl_since).is_none_or(|stamp| stamp >= live_from));
         entries.sort_by_key(|entry| entry.0);
-        entries.into_iter().map(|(key, value, _)| (key.to_vec(), value.to_vec())).collect()
+        entries.into_iter().map(|(key, value, _)| (key.to_vec(), value)).collect()
     }
+}
+
+fn decompress(value: &[u8], dictionary: &[u8]) -> Vec<u8> {
+    let frame = [&[0x28, 0xb5, 0x2f, 0xfd], value].concat();
+    let len = zstd::zstd_safe::get_frame_content_size(&frame).unwrap().unwrap();
+    zstd::bulk::Decompressor::with_dictionary(dictionary).unwrap().decompress(&frame, len as usize).unwrap()
 }
 
 fn key_hash(key: &[u8]) -> u64 {

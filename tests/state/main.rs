@@ -8,6 +8,7 @@ mod sum_and_count;
 
 mod backends;
 mod changes;
+mod compression;
 mod event_time;
 mod garbage;
 mod large;

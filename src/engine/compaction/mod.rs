@@ -10,12 +10,14 @@
 
 mod cleanup;
 mod crowding;
+mod dictionaries;
 mod planner;
 
 use std::sync::Arc;
 
 pub(super) use cleanup::holds_expired;
 pub(super) use crowding::Crowding;
+pub(super) use dictionaries::Dictionaries;
 pub(super) use planner::{Demand, Inbox, Planner, RUNS_MAX, excess_garbage_bytes};
 
 use super::catalog::Catalog;
@@ -31,7 +33,14 @@ pub(super) enum Step {
 }
 
 impl Step {
-    pub(super) fn run(&self, dir: &Arc<WorkDir>, version: &Version, catalog: &Catalog, now_ms: i64) -> Result<Written> {
+    pub(super) fn run(
+        &self,
+        dir: &Arc<WorkDir>,
+        version: &Version,
+        catalog: &Catalog,
+        now_ms: i64,
+        dictionaries: &mut Dictionaries,
+    ) -> Result<Written> {
         match self {
             Self::Remove { expired_entries, .. } => {
                 Ok(Written { slices: Vec::new(), expired_entries: *expired_entries })
@@ -39,7 +48,8 @@ impl Step {
             Self::Merge { inputs, span, .. } => {
                 let start = version.position_of(inputs[0]).expect("the step was planned on this version");
                 let (inputs, older) = version.runs[start..].split_at(inputs.len());
-                let mut writer = RunWriter::new(dir, catalog, now_ms, older, *span);
+                let compression = dictionaries.choose(dir, version, catalog, (inputs, *span))?;
+                let mut writer = RunWriter::new(dir, catalog, now_ms, older, *span).compress(compression);
                 merge_rows(inputs, *span, |id| catalog.get(id), |state, row, it| writer.write(state, row, it, false))?;
                 writer.finish()
             }

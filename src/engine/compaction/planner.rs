@@ -30,9 +30,9 @@ const SWEEP_PACE_MAX: f64 = 1.5;
 const GARBAGE_URGENT: f64 = 1.5;
 /// Once the disk is full, the sweep ignores its pace until garbage is down to this.
 const GARBAGE_WHEN_FULL: f64 = 0.05;
-/// A run that was written over this share of its TTL is merged no further. It will soon go whole, at no cost, where
-/// a larger one would hold expired entries until it is rewritten.
-const TTL_SHARE_MAX: f64 = 1.0 / 16.0;
+/// Runs that together were written over more than this share of their TTL are not merged. Each will soon go whole, at
+/// no cost, where a larger one would hold expired entries until it is rewritten.
+const TTL_SHARE_MAX: f64 = 0.25;
 /// With this many runs, they are merged whatever their TTL.
 const RUNS_KEPT_APART_MAX: usize = 40;
 /// Files adopted in a rescale are left alone this long, so that the first checkpoints after it stay small.
@@ -270,9 +270,10 @@ impl Planner {
     /// The smallest stretch of idle runs that together are `fanout` times their largest. Each byte is therefore
     /// merged once for each factor of `fanout` in the store's size.
     fn similar_runs(&self, version: &Version, catalog: &Catalog, fanout: f64) -> Option<Vec<RunId>> {
-        let busy = |run: &Arc<Run>| {
-            self.merges.iter().any(|it| it.output == run.id || it.inputs.contains(&run.id))
-                || (version.runs.len() < RUNS_KEPT_APART_MAX && ttl_share(run, catalog) >= TTL_SHARE_MAX)
+        let busy = |run: &Arc<Run>| self.merges.iter().any(|it| it.output == run.id || it.inputs.contains(&run.id));
+        let expire_apart = |runs: &[Arc<Run>]| {
+            version.runs.len() < RUNS_KEPT_APART_MAX
+                && runs.iter().map(|run| ttl_share(run, catalog)).sum::<f64>() > TTL_SHARE_MAX
         };
         let floor = RUN_BYTES_MIN.min(self.tuning.step_bytes as u64 / 8).max(1);
         let mut best: Option<(u64, &[Arc<Run>])> = None;
@@ -291,7 +292,8 @@ impl Planner {
                     let small = |size: &&u64| **size <= largest + largest / 2;
                     let newer = sizes[..start].iter().rev().take_while(small).count();
                     let older = sizes[end + 1..].iter().take_while(small).count();
-                    best = Some((total, &idle[start - newer..=end + older]));
+                    let runs = &idle[start - newer..=end + older];
+                    best = if expire_apart(runs) { best } else { Some((total, runs)) };
                 }
             }
         }

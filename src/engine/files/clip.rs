@@ -37,7 +37,7 @@ fn copy(dir: &WorkDir, id: FileId, table: &Table, owned: Span) -> Result<(FileIn
         loop {
             let mut layer = Layer::of_piece(cursor.piece, cursor.pieces.clone());
             let mut row = writer.row(state, &cursor.row, layer.hides).during("write", &path)?;
-            layer.for_each(kind == RowKind::Map, |entry| row.push(entry).during("write", &path))?;
+            layer.for_each(kind == RowKind::Map, |entry| row.push(entry.as_it_is()).during("write", &path))?;
             row.finish().during("write", &path)?;
             if !cursor.advance()? {
                 break;

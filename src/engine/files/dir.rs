@@ -256,6 +256,8 @@ pub(in crate::engine) struct LocalFile {
     dir: Arc<WorkDir>,
     map: MapLease,
     _metadata: PinnedLease,
+    /// For the table's copy of its lines. It is `None` if they are damaged, which is for a read to report.
+    lines: OnceLock<Option<PinnedLease>>,
 }
 
 impl LocalFile {
@@ -283,12 +285,27 @@ impl LocalFile {
         Arc::new(Self {
             map,
             _metadata: dir.budget.pin(Pinned::FileMetadata, table.memory_bytes()),
+            lines: OnceLock::new(),
             table,
             info,
             is_whole,
             clip: OnceLock::new(),
             dir: dir.clone(),
         })
+    }
+
+    pub(super) fn hold_lines(&self) {
+        let (budget, bytes) = (&self.dir.budget, self.table.line_bytes());
+        let limit_bytes = budget.limit_bytes();
+        // Writers make room only afterwards, so this takes no more than the budget has for overdrafts.
+        let fits = budget.pinned_bytes(Pinned::FileMetadata) + bytes <= limit_bytes / 3
+            && budget.used_bytes() + bytes <= limit_bytes - limit_bytes / 8;
+        if fits && self.is_whole && self.map.mapped.address().is_some() {
+            self.lines.get_or_init(|| {
+                let lease = budget.pin(Pinned::FileMetadata, bytes);
+                self.table.hold_lines().ok().map(|()| lease)
+            });
+        }
     }
 
     pub(in crate::engine) fn clip(&self) -> Option<&Clip> {

@@ -8,7 +8,7 @@ use super::version::Run;
 use crate::engine::catalog::State;
 use crate::engine::layer::{Layer, Layers};
 use crate::error::Result;
-use crate::sst::{Entry, Hides, Probe, Row, Span, Table};
+use crate::sst::{Hides, Probe, Row, Span, Stored, Table};
 
 pub(in crate::engine) struct Lookup<'a, 'r> {
     row: Row<'r>,
@@ -104,7 +104,7 @@ impl<'a, 'r> Lookup<'a, 'r> {
     }
 
     /// The newest entry or tombstone for `map_key` that is not hidden.
-    pub(in crate::engine) fn entry(&self, map_key: &[u8]) -> Result<Option<Entry<'a>>> {
+    pub(in crate::engine) fn entry(&self, map_key: &[u8]) -> Result<Option<Stored<'a>>> {
         let (entry, marker) = (self.probe.entry(map_key), self.probe.marker());
         self.files.iter().for_each(|(table, _)| table.prefetch(entry));
         for file in &self.files {

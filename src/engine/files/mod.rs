@@ -10,5 +10,5 @@ mod version;
 pub(super) use dir::{FileCheck, LocalFile, WorkDir};
 pub(super) use lookup::Lookup;
 pub(super) use merge::merge_rows;
-pub(super) use run_writer::{RunWriter, Written};
+pub(super) use run_writer::{Compression, RunWriter, Written};
 pub(super) use version::{Run, RunId, Slice, Version, span_holding};

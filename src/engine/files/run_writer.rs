@@ -4,6 +4,7 @@
 //! 1. An expired value or map entry is treated as a deletion, never just left out, or it would uncover an older one.
 //! 2. A deletion is left out only if no older run can hold what it deletes.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::dir::{LocalFile, WorkDir};
@@ -15,7 +16,9 @@ use crate::engine::config::Tuning;
 use crate::engine::layer::{Layer, MapMerge, combined_hides};
 use crate::error::{Error, Result};
 use crate::fs::FileWriter;
-use crate::sst::{Entry, FileId, Hides, Horizon, Row, RowKind, RowWriter, Span, TableWriter};
+use crate::sst::{
+    Dictionary, Encoder, Entry, FileId, Hides, Horizon, Row, RowKind, RowWriter, Span, Stored, TableWriter,
+};
 
 /// One write in this many is looked up in older runs, to estimate how much garbage they hold.
 const SAMPLE_INTERVAL: u64 = 32;
@@ -35,6 +38,14 @@ impl Written {
     }
 }
 
+/// Which values to compress. By default it is none.
+#[derive(Default)]
+pub(in crate::engine) struct Compression {
+    pub(in crate::engine) dictionaries: HashMap<StateIndex, Arc<Dictionary>>,
+    /// A longer value is compressed only if it comes so.
+    pub(in crate::engine) value_bytes_max: usize,
+}
+
 pub(in crate::engine) struct RunWriter<'a> {
     catalog: &'a Catalog,
     now_ms: i64,
@@ -43,6 +54,9 @@ pub(in crate::engine) struct RunWriter<'a> {
     /// The cleanup horizon of the current section.
     horizon: Option<(u16, StateIndex, Horizon)>,
     tally: Tally,
+    compression: Compression,
+    /// Set up for the current section.
+    encoder: Encoder,
 }
 
 #[derive(Default)]
@@ -65,7 +79,7 @@ impl Tally {
     }
 
     #[inline]
-    fn is_expired(&mut self, horizon: Horizon, entry: &Entry<'_>) -> bool {
+    fn is_expired(&mut self, horizon: Horizon, Stored { entry, .. }: &Stored<'_>) -> bool {
         let expired = entry.value.is_some() && horizon.expired(entry.stamp_ms);
         self.expired_entries += u64::from(expired);
         expired
@@ -114,7 +128,12 @@ impl<'a> RunWriter<'a> {
             memory_bytes_max,
             lease: dir.budget.lease(0),
         };
-        Self { catalog, now_ms, older, files, horizon: None, tally: Tally::default() }
+        let (tally, compression, encoder) = Default::default();
+        Self { catalog, now_ms, older, files, horizon: None, tally, compression, encoder }
+    }
+
+    pub(in crate::engine) fn compress(self, compression: Compression) -> Self {
+        Self { compression, ..self }
     }
 
     /// Cuts about `bytes` of output into several files. The sweep frees a file only once it has passed all of it.
@@ -136,6 +155,7 @@ impl<'a> RunWriter<'a> {
         let horizon = match self.horizon {
             Some((group, id, horizon)) if (group, id) == (row.group, state.id) => horizon,
             _ => {
+                self.encoder.select(self.compression.dictionaries.get(&state.id), self.compression.value_bytes_max);
                 self.horizon
                     .insert((row.group, state.id, self.catalog.cleanup_horizon(state, row.group, self.now_ms)))
                     .2
@@ -146,6 +166,7 @@ impl<'a> RunWriter<'a> {
             RowKind::Value => {
                 let entry = layers[0].next(false)?.filter(|entry| !self.tally.is_expired(horizon, entry));
                 if self.account(&mut older, Hides::All, entry)? {
+                    let entry = entry.map(|entry| self.encoder.encode(entry)).transpose()?;
                     let open = self.files.open(&mut self.tally)?;
                     let (id, added) = (open.id, open.table.add(state.for_table(), row, entry));
                     added.map_err(|error| self.files.failed(id, error))?;
@@ -154,10 +175,12 @@ impl<'a> RunWriter<'a> {
             }
             RowKind::List => {
                 let hides = combined_hides(layers);
-                let mut layers = layers.iter_mut().rev().peekable();
+                let (mut layers, copies) = (layers.iter_mut().rev().peekable(), !self.encoder.compresses());
                 self.write_entries(&mut older, hides, |tally, _, mut open| {
                     while let Some(layer) = layers.peek_mut() {
-                        open.iter_mut().for_each(|open| open.take_elements(&mut layer.body, horizon));
+                        open.iter_mut()
+                            .filter(|_| copies)
+                            .for_each(|open| open.take_elements(&mut layer.body, horizon));
                         match layer.next(false)? {
                             Some(entry) if tally.is_expired(horizon, &entry) => {}
                             Some(entry) => return Ok(Some(entry)),
@@ -171,18 +194,18 @@ impl<'a> RunWriter<'a> {
                 let hides = combined_hides(layers);
                 let mut merge = MapMerge::new(layers, &[])?;
                 self.write_entries(&mut older, hides, |tally, older, _| {
-                    while let Some(entry) = merge.next()? {
+                    while let Some(stored @ Stored { entry, .. }) = merge.next()? {
                         let (key, exposed) = (entry.map_key(), !hides.covers(entry.map_key()));
                         let weight = if exposed { tally.weight(entry.encoded_len() > SAMPLED_BYTES_MAX) } else { 0 };
                         if weight > 0 {
                             let old = older.ask(|older| older.entry(key))?;
-                            tally.supersedes_bytes += weight * old.map_or(0, |old| old.encoded_len() as u64);
+                            tally.supersedes_bytes += weight * old.map_or(0, |old| old.entry.encoded_len() as u64);
                         }
-                        if entry.value.is_some() && !tally.is_expired(horizon, &entry) {
-                            return Ok(Some(entry));
+                        if entry.value.is_some() && !tally.is_expired(horizon, &stored) {
+                            return Ok(Some(stored));
                         }
                         if exposed && older.ask(|older| older.may_hold_entry(key))? {
-                            return Ok(Some(Entry::tombstone(key)));
+                            return Ok(Some(Entry::tombstone(key).into()));
                         }
                     }
                     Ok(None)
@@ -193,14 +216,14 @@ impl<'a> RunWriter<'a> {
 
     /// Notes what the row makes garbage of, and returns whether it needs writing at all.
     #[inline]
-    fn account(&mut self, older: &mut Older<'_, '_>, hides: Hides<'_>, first: Option<Entry<'_>>) -> Result<bool> {
+    fn account(&mut self, older: &mut Older<'_, '_>, hides: Hides<'_>, first: Option<Stored<'_>>) -> Result<bool> {
         let has_entries = first.is_some();
         if hides == Hides::Nothing {
             return Ok(has_entries);
         }
         // One deletion can hide gigabytes.
         let weight =
-            self.tally.weight(hides != Hides::All || first.is_none_or(|it| it.encoded_len() > SAMPLED_BYTES_MAX));
+            self.tally.weight(hides != Hides::All || first.is_none_or(|it| it.entry.encoded_len() > SAMPLED_BYTES_MAX));
         if weight > 0 {
             self.tally.supersedes_bytes += weight * older.ask(|older| older.bytes_hidden_by(hides))?;
         }
@@ -211,7 +234,7 @@ impl<'a> RunWriter<'a> {
         &mut self,
         older: &mut Older<'a, 'r>,
         mut hides: Hides<'r>,
-        mut next: impl FnMut(&mut Tally, &mut Older<'a, 'r>, OpenRow<'_, '_, 'r>) -> Result<Option<Entry<'r>>>,
+        mut next: impl FnMut(&mut Tally, &mut Older<'a, 'r>, OpenRow<'_, '_, 'r>) -> Result<Option<Stored<'r>>>,
     ) -> Result<()> {
         let mut entry = next(&mut self.tally, older, None)?;
         if !self.account(older, hides, entry)? {
@@ -225,7 +248,7 @@ impl<'a> RunWriter<'a> {
             let failed = |error| Error::io("write", dir.path_of(id), error);
             let mut writer = open.table.row(older.state.for_table(), &older.row, hides).map_err(failed)?;
             while let Some(current) = entry {
-                writer.push(current).map_err(failed)?;
+                writer.push(self.encoder.encode(current)?).map_err(failed)?;
                 entry = next(&mut self.tally, older, Some(&mut writer))?;
                 if is_full(writer.table(), limits) {
                     break;

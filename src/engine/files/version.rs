@@ -152,6 +152,12 @@ impl Version {
         self.runs.iter().flat_map(|run| &run.slices)
     }
 
+    /// Brings indexes and filters into memory, newest first, as far as there is room. The kernel would evict them
+    /// along with the blocks, and a read needs a line of each run's filter.
+    pub(in crate::engine) fn hold_lines(&self) {
+        self.slices().for_each(|slice| slice.file.hold_lines());
+    }
+
     pub(in crate::engine) fn position_of(&self, id: RunId) -> Option<usize> {
         self.runs.iter().position(|run| run.id == id)
     }

@@ -1,0 +1,240 @@
+//! Values that are compressed one by one, with a dictionary for each state of a file.
+//!
+//! A dictionary gives a short value what a block of its neighbours would. Keys and framing stay as they are, so a
+//! lookup decompresses only what it returns, and a merge copies a value without decompressing it.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::{fmt, io};
+
+use parking_lot::Mutex;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use xxhash_rust::xxh3::xxh3_128;
+use zstd::zstd_safe::{self, CParameter, DCtx, DDict};
+
+use super::entry::Entry;
+use super::table::Table;
+use crate::error::Result;
+
+/// The longest value that may be compressed, which bounds what a reader allocates.
+const COMPRESSED_VALUE_BYTES_MAX: usize = 4 << 20;
+/// A frame's header would take what a shorter value can gain.
+pub(crate) const COMPRESSED_VALUE_BYTES_MIN: usize = 16;
+/// Every file repeats it, and a larger one gains nothing on short records.
+const DICTIONARY_BYTES: usize = 2 << 10;
+const ZSTD_LEVEL: i32 = 1;
+/// Every frame begins with this, so it is not stored.
+const MAGIC: [u8; 4] = zstd_safe::MAGICNUMBER.to_le_bytes();
+
+/// Files share a dictionary in memory too, since its decoding tables are fifteen times its size.
+static OPEN: Mutex<BTreeMap<u128, Weak<Dictionary>>> = Mutex::new(BTreeMap::new());
+
+pub(crate) struct Dictionary {
+    bytes: Box<[u8]>,
+    decoder: DDict<'static>,
+}
+
+impl Dictionary {
+    /// Equal bytes give the same dictionary. It is `None` if they are not one.
+    pub(super) fn of(bytes: Vec<u8>) -> Option<Arc<Self>> {
+        let (digest, mut open) = (xxh3_128(&bytes), OPEN.lock());
+        open.get(&digest).and_then(Weak::upgrade).or_else(|| {
+            let dictionary = Arc::new(Self { decoder: DDict::try_create(&bytes)?, bytes: bytes.into() });
+            open.retain(|_, other| other.strong_count() > 0);
+            open.insert(digest, Arc::downgrade(&dictionary));
+            Some(dictionary)
+        })
+    }
+
+    /// `None` if the samples are too few.
+    pub(crate) fn train(samples: &[Vec<u8>]) -> Option<Arc<Self>> {
+        Self::of(zstd::dict::from_samples(samples, DICTIONARY_BYTES).ok()?)
+    }
+
+    pub(crate) fn memory_bytes(&self) -> usize {
+        self.bytes.len() + self.decoder.sizeof()
+    }
+
+    #[inline(never)]
+    fn decompress<'b>(&self, stored: &[u8], buffer: &'b mut Vec<u8>) -> Option<&'b [u8]> {
+        thread_local!(static CONTEXT: RefCell<DCtx<'static>> = RefCell::new(DCtx::create()));
+        buffer.clear();
+        buffer.extend_from_slice(&MAGIC);
+        buffer.extend_from_slice(Some(stored).filter(|it| it.len() <= COMPRESSED_VALUE_BYTES_MAX)?);
+        let (start, len) = (buffer.len(), zstd_safe::get_frame_content_size(buffer).ok()??);
+        buffer.resize(start + usize::try_from(len).ok().filter(|len| *len <= COMPRESSED_VALUE_BYTES_MAX)?, 0);
+        let (frame, value) = buffer.split_at_mut(start);
+        let written = CONTEXT.with_borrow_mut(|context| context.decompress_using_ddict(value, frame, &self.decoder));
+        (written == Ok(value.len())).then_some(value)
+    }
+}
+
+impl fmt::Debug for Dictionary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dictionary").finish_non_exhaustive()
+    }
+}
+
+pub(super) fn serialize<S: Serializer>(dictionary: &Option<Arc<Dictionary>>, out: S) -> Result<S::Ok, S::Error> {
+    dictionary.as_ref().map(|dictionary| &dictionary.bytes).serialize(out)
+}
+
+pub(super) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Arc<Dictionary>>, D::Error> {
+    let dictionary = |bytes| Dictionary::of(bytes).ok_or_else(|| D::Error::custom("not a dictionary"));
+    Option::deserialize(input)?.map(dictionary).transpose()
+}
+
+/// An entry whose value may still be compressed.
+#[derive(Clone, Copy)]
+pub(crate) struct Stored<'a> {
+    /// Its value is as long as it is in the file, and of no other use.
+    pub(crate) entry: Entry<'a>,
+    pub(super) compressed: Option<(&'a Table, &'a Arc<Dictionary>)>,
+}
+
+impl<'a> From<Entry<'a>> for Stored<'a> {
+    #[inline(always)]
+    fn from(entry: Entry<'a>) -> Self {
+        Self { entry, compressed: None }
+    }
+}
+
+impl<'a> Stored<'a> {
+    /// The entry with its true value, which may lie in `buffer`.
+    #[inline(always)]
+    pub(crate) fn open<'b>(self, buffer: &'b mut Vec<u8>) -> Result<Entry<'b>>
+    where
+        'a: 'b,
+    {
+        let Some((table, dictionary)) = self.compressed else { return Ok(self.entry) };
+        let stored = self.entry.value.unwrap_or_default();
+        let value = dictionary.decompress(stored, buffer);
+        Ok(Entry {
+            value: Some(value.ok_or_else(|| table.corrupt(stored, "a value does not decompress"))?),
+            ..self.entry
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn map_key(&self) -> &'a [u8] {
+        self.entry.map_key()
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_compressed(&self) -> bool {
+        self.compressed.is_some()
+    }
+
+    /// For a file that has the same dictionary.
+    #[inline(always)]
+    pub(crate) fn as_it_is(self) -> Encoded<'a, 'a> {
+        Encoded::new(self.entry, self.entry.value, self.compressed.map(|(_, dictionary)| dictionary))
+    }
+}
+
+/// An entry as it is to be written. Its key outlives its value.
+#[derive(Clone, Copy)]
+pub(crate) struct Encoded<'k, 'v> {
+    pub(super) key: Option<&'k [u8]>,
+    value: Option<&'v [u8]>,
+    stamp_ms: Option<i64>,
+    /// What the value is compressed with.
+    pub(super) dictionary: Option<&'v Arc<Dictionary>>,
+}
+
+impl<'k: 'v, 'v> Encoded<'k, 'v> {
+    #[inline(always)]
+    fn new(entry: Entry<'k>, value: Option<&'v [u8]>, dictionary: Option<&'v Arc<Dictionary>>) -> Self {
+        Self { key: entry.key, value, stamp_ms: entry.stamp_ms, dictionary }
+    }
+
+    #[inline(always)]
+    pub(super) fn entry(&self) -> Entry<'v> {
+        Entry { key: self.key, value: self.value, stamp_ms: self.stamp_ms }
+    }
+}
+
+impl<'a> From<Entry<'a>> for Encoded<'a, 'a> {
+    #[inline(always)]
+    fn from(entry: Entry<'a>) -> Self {
+        Self::new(entry, entry.value, None)
+    }
+}
+
+/// Brings entries into the form that the file which is being written has for their state.
+#[derive(Default)]
+pub(crate) struct Encoder {
+    dictionary: Option<Arc<Dictionary>>,
+    /// Longer values are compressed only if they come so.
+    value_bytes_max: usize,
+    /// It has `dictionary` loaded, if it exists.
+    compressor: Option<zstd::bulk::Compressor<'static>>,
+    value: Vec<u8>,
+    frame: Vec<u8>,
+}
+
+impl Encoder {
+    /// Without a dictionary, values are decompressed.
+    pub(crate) fn select(&mut self, dictionary: Option<&Arc<Dictionary>>, value_bytes_max: usize) {
+        if self.dictionary.as_ref().map(Arc::as_ptr) != dictionary.map(Arc::as_ptr) {
+            (self.dictionary, self.compressor) = (dictionary.cloned(), None);
+        }
+        self.value_bytes_max = value_bytes_max.min(COMPRESSED_VALUE_BYTES_MAX);
+    }
+
+    #[inline(always)]
+    pub(crate) fn compresses(&self) -> bool {
+        self.dictionary.is_some()
+    }
+
+    #[inline(always)]
+    pub(crate) fn encode<'k: 'v, 'v>(&'v mut self, stored: Stored<'k>) -> Result<Encoded<'k, 'v>> {
+        if self.dictionary.as_ref().map(Arc::as_ptr) == stored.compressed.map(|(_, it)| Arc::as_ptr(it)) {
+            return Ok(stored.as_it_is());
+        }
+        self.recode(stored)
+    }
+
+    #[inline(never)]
+    fn recode<'k: 'v, 'v>(&'v mut self, stored: Stored<'k>) -> Result<Encoded<'k, 'v>> {
+        let Self { dictionary, value_bytes_max, compressor, value, frame } = self;
+        let value = stored.open(value)?.value;
+        if let Some((dictionary, value)) = dictionary.as_ref().zip(value)
+            && (COMPRESSED_VALUE_BYTES_MIN..=*value_bytes_max).contains(&value.len())
+            && let Ok(stored_value) = compress(compressor, dictionary, value, frame)
+        {
+            return Ok(Encoded::new(stored.entry, Some(stored_value), Some(dictionary)));
+        }
+        Ok(Encoded::new(stored.entry, value, None))
+    }
+
+    /// What `values` would take in a file.
+    pub(crate) fn stored_bytes(&mut self, values: &[Vec<u8>]) -> usize {
+        let entries = values.iter().map(|value| Entry { key: None, value: Some(value), stamp_ms: None });
+        entries.filter_map(|entry| Some(self.encode(entry.into()).ok()?.value?.len())).sum()
+    }
+}
+
+/// Fails unless the value shrinks by an eighth, which is what makes it worth decompressing.
+fn compress<'f>(
+    compressor: &mut Option<zstd::bulk::Compressor<'static>>,
+    dictionary: &Dictionary,
+    value: &[u8],
+    frame: &'f mut Vec<u8>,
+) -> io::Result<&'f [u8]> {
+    let compressor = match compressor {
+        Some(compressor) => compressor,
+        None => {
+            let mut new = zstd::bulk::Compressor::with_dictionary(ZSTD_LEVEL, &dictionary.bytes)?;
+            new.set_parameter(CParameter::DictIdFlag(false))?;
+            compressor.insert(new)
+        }
+    };
+    frame.clear();
+    frame.reserve(zstd_safe::compress_bound(value.len()));
+    compressor.compress_to_buffer(value, frame)?;
+    let stored = frame.strip_prefix(&MAGIC).filter(|stored| stored.len() < value.len() - value.len() / 8);
+    stored.ok_or_else(|| io::ErrorKind::FileTooLarge.into())
+}
