@@ -18,6 +18,8 @@ mod shape;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Borrow;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -74,7 +76,7 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Serde {
     }
 
     fn shape(&self) -> Result<Shape, CodecError> {
-        shape::checked::<Compact, T>()
+        shape::checked::<Compact, T>(|_| Ok(()))
     }
 }
 
@@ -139,5 +141,13 @@ pub(crate) fn decode_key<K: DeserializeOwned>(bytes: &[u8]) -> Result<K, CodecEr
 
 /// The shape of a key type, or the reason why its keys could not be read back.
 pub(crate) fn key_shape<K: Serialize + DeserializeOwned>() -> Result<Shape, CodecError> {
-    shape::checked::<Ordered, K>()
+    shape::checked::<Ordered, K>(|_| Ok(()))
+}
+
+/// The same for a map key, which must also sort as its encoding does.
+pub(crate) fn map_key_shape<M>() -> Result<Shape, CodecError>
+where
+    M: Ord + ToOwned<Owned: Serialize + DeserializeOwned> + ?Sized,
+{
+    shape::checked::<Ordered, M::Owned>(|sample| shape::order::check(sample, |a, b| M::cmp(a.borrow(), b.borrow())))
 }

@@ -8,7 +8,7 @@ use std::ops::{Bound, ControlFlow, RangeBounds};
 use super::cell::{AfterRead, Cell, Scratch, parts};
 use super::descriptor::{Descriptor, Handle, Key, Kind, sealed};
 use super::schema::Role;
-use crate::codec::{Codec, CodecError, Serde, Shape, decode_key, encode_key, key_shape};
+use crate::codec::{Codec, CodecError, Serde, Shape, decode_key, encode_key, map_key_shape};
 use crate::engine::{Item, MAP_KEY_BYTES_MAX, VALUE_BYTES_MAX, check_len};
 use crate::error::Result;
 
@@ -19,6 +19,8 @@ const BATCH_BYTES_MAX: usize = 64 << 10;
 /// Declares a map from `M` to `T` for each key, in each namespace of type `N`. A map may be larger than memory.
 ///
 /// Entries are kept in the order of their keys: the derived `Ord` of integers, strings, tuples, structs and enums.
+/// Registering fails if sample keys show that `M` sorts otherwise, as [`Reverse`](std::cmp::Reverse) does. For
+/// descending integers, store `!n`.
 pub type MapState<M, T, N = (), C = Serde> = Descriptor<MapKind<M>, T, N, C>;
 
 /// A registered [`MapState`].
@@ -58,7 +60,7 @@ impl<M: Key + ?Sized> sealed::Kind for MapKind<M> {
     }
 
     fn map_key() -> Result<Option<Shape>, CodecError> {
-        key_shape::<M::Owned>().map(Some)
+        map_key_shape::<M>().map(Some)
     }
 }
 

@@ -1,14 +1,16 @@
 //! Map keys come in their natural order.
 
+use std::cmp::Reverse;
 use std::fmt::Debug;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use siltstone::{MapState, Result};
+use siltstone::{BroadcastState, MapState, Result};
 
+use crate::assert_mentions;
 use crate::site::{Medium, Site};
 
-on_each_backend!(integers, strings, tuples);
+on_each_backend!(integers, strings, tuples, a_contrary_order_is_refused);
 
 /// Half of the entries are in a file and half in memory. Every key serves as each kind of bound.
 fn check<M: Serialize + DeserializeOwned + Ord + Clone + Debug>(medium: Medium, mut keys: Vec<M>) {
@@ -54,4 +56,14 @@ fn strings(medium: Medium) {
 fn tuples(medium: Medium) {
     check(medium, texts().into_iter().flat_map(|text| [-1, 0, 256].map(|number| (text.clone(), number))).collect());
     check(medium, texts().into_iter().flat_map(|first| texts().map(|second| (7_u8, first.clone(), second))).collect());
+}
+
+fn a_contrary_order_is_refused(medium: Medium) {
+    let site = Site::new(medium);
+    let mut store = site.builder::<str>().open().unwrap();
+    let error = store.register(MapState::<Reverse<u64>, ()>::new("newest")).unwrap_err();
+    assert_mentions(&error, &["\"newest\"", "`Reverse`", "`!n`"]);
+    let error = store.register_broadcast(BroadcastState::<Reverse<u64>, ()>::new("rules")).unwrap_err();
+    assert_mentions(&error, &["\"rules\"", "`Reverse`"]);
+    assert!(store.state_names().is_empty());
 }

@@ -6,6 +6,7 @@
 mod access;
 mod display;
 mod from_json;
+pub(super) mod order;
 mod probe;
 mod search;
 mod symmetry;
@@ -92,11 +93,11 @@ impl Shape {
     }
 }
 
-/// The shape of `T`, provided that its sample values survive a round trip through the format.
-pub(super) fn checked<F: Format, T: Serialize + DeserializeOwned>() -> Result<Shape> {
+/// The shape of `T`, provided that its sample values survive a round trip through the format, and pass `also`.
+pub(super) fn checked<F: Format, T: Serialize + DeserializeOwned>(also: fn(&T) -> Result<()>) -> Result<Shape> {
     let mut tracer = Tracer::default();
     let shape = tracer.trace::<T>().map_err(refusal::<F, T>)?;
-    symmetry::check::<F, T>(&mut tracer, &shape).map_err(refusal::<F, T>)?;
+    symmetry::check::<F, T>(&mut tracer, &shape, also).map_err(refusal::<F, T>)?;
     Ok(shape)
 }
 

@@ -18,7 +18,11 @@ use crate::codec::encoder::{encode, encode_watching};
 use crate::codec::error::{CodecError, Result};
 use crate::codec::format::Format;
 
-pub(super) fn check<F: Format, T: Serialize + DeserializeOwned>(tracer: &mut Tracer, shape: &Shape) -> Result<()> {
+pub(super) fn check<F: Format, T: Serialize + DeserializeOwned>(
+    tracer: &mut Tracer,
+    shape: &Shape,
+    also: fn(&T) -> Result<()>,
+) -> Result<()> {
     let mut places = vec![None];
     let mut fields = HashSet::new();
     for (index, node) in shape.nodes.iter().enumerate() {
@@ -32,6 +36,7 @@ pub(super) fn check<F: Format, T: Serialize + DeserializeOwned>(tracer: &mut Tra
         for style in [Style::Empty, Style::Full] {
             if let Ok(sample) = tracer.run::<T>(place, Goal::Sample(style))? {
                 round_trip::<F, T>(&sample, &tracer.pass.input, &fields)?;
+                also(&sample)?;
             }
         }
     }

@@ -1,11 +1,15 @@
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::net::IpAddr;
+use std::path::Path;
+use std::time::Duration;
 
 use serde::de::{DeserializeOwned, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::assert_fails;
-use crate::codec::{Codec, Serde, Shape, key_shape};
+use super::{Tree, assert_fails};
+use crate::codec::{Codec, Serde, Shape, key_shape, map_key_shape};
 
 types! {
     enum Buried<T> { Nothing, Here { id: u8, items: BTreeMap<u8, Vec<Option<T>>> } }
@@ -94,4 +98,27 @@ fn types_without_a_fixed_shape() {
         }
     }
     refused::<Mixed>("depend on the data");
+}
+
+#[test]
+fn map_keys_that_sort_against_their_encoding() {
+    types! {
+        #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)] struct Newest(Reverse<i64>);
+        #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)] enum Deep { Nothing, Here { id: u8, at: Option<Newest> } }
+        #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)] enum Ranked { High = 2, Low = 1 }
+    }
+    assert_fails(map_key_shape::<Reverse<u64>>(), "`Reverse`");
+    assert_fails(map_key_shape::<Reverse<String>>(), "`Reverse`");
+    assert_fails(map_key_shape::<(String, Reverse<u8>)>(), "`Reverse`");
+    assert_fails(map_key_shape::<Deep>(), "sorts them otherwise");
+    assert_fails(map_key_shape::<Ranked>(), "sorts them otherwise");
+    // Keys and namespaces have no order.
+    key_shape::<Reverse<u64>>().unwrap();
+
+    map_key_shape::<str>().unwrap();
+    map_key_shape::<[u8]>().unwrap();
+    map_key_shape::<Path>().unwrap();
+    map_key_shape::<(i64, char, Duration, IpAddr)>().unwrap();
+    map_key_shape::<Reverse<Reverse<u8>>>().unwrap();
+    map_key_shape::<Tree>().unwrap();
 }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::descriptor::{OperatorDescriptor, OperatorHandle};
 use super::states::{OperatorStates, cost, decode, encode, failed, total_cost};
 use crate::checkpoint::{OperatorData, OperatorState};
-use crate::codec::{decode_key, encode_key, key_shape};
+use crate::codec::{decode_key, encode_key, map_key_shape};
 use crate::error::Result;
 use crate::state::descriptor::Key;
 use crate::state::schema::Role;
@@ -37,7 +37,7 @@ impl OperatorStates {
         state: BroadcastState<M, T>,
         keyed_schema: impl FnOnce(&str) -> Option<Vec<u8>>,
     ) -> Result<BroadcastHandle<M, T>> {
-        self.register(state, key_shape::<M::Owned>().map(Some), keyed_schema)
+        self.register(state, map_key_shape::<M>().map(Some), keyed_schema)
     }
 
     pub(in crate::state) fn broadcast<M: ?Sized, T>(&self, handle: BroadcastHandle<M, T>) -> Broadcast<'_, M, T> {
