@@ -1,6 +1,7 @@
 //! Declaring a state, and the handle that registering it gives.
 
 use std::borrow::Cow;
+use std::convert::Infallible;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::{fmt, mem};
@@ -67,8 +68,12 @@ impl<T> Clone for Migration<T> {
 }
 
 impl<T> Migration<T> {
-    pub(super) fn new<Old>(codec: impl Codec<Old>, convert: impl Fn(Old) -> T + Send + Sync + 'static) -> Self {
-        Self { shape: codec.shape(), decode: Arc::new(move |bytes| codec.decode(bytes).map(&convert)) }
+    pub(super) fn new<Old, E: fmt::Display>(
+        codec: impl Codec<Old>,
+        convert: impl Fn(Old) -> Result<T, E> + Send + Sync + 'static,
+    ) -> Self {
+        let shape = codec.shape();
+        Self { shape, decode: Arc::new(move |bytes| convert(codec.decode(bytes)?).map_err(CodecError::new)) }
     }
 }
 
@@ -150,9 +155,43 @@ impl<S, T, N: ?Sized, C> Descriptor<S, T, N, C> {
     /// Like [`Self::migrate_from`], for items that were stored through `codec`.
     #[must_use]
     pub fn migrate_from_codec<Old>(
-        mut self,
+        self,
         codec: impl Codec<Old>,
         convert: impl Fn(Old) -> T + Send + Sync + 'static,
+    ) -> Self {
+        self.try_migrate_from_codec(codec, move |old| Ok::<_, Infallible>(convert(old)))
+    }
+
+    /// Like [`Self::migrate_from`], for a conversion that can fail. Registering then fails with [`Error::Codec`], and
+    /// the state stays as it was.
+    ///
+    /// ```
+    /// use siltstone::{Store, ValueState};
+    /// # let dir = tempfile::tempdir()?;
+    ///
+    /// let mut store = Store::<str>::builder(dir.path()).open()?;
+    /// let age = store.register(ValueState::<String>::new("age"))?;
+    /// store.key("ada").state(age).set(&"unknown".to_owned())?;
+    ///
+    /// let parsed = ValueState::<u8>::new("age").try_migrate_from(|text: String| text.parse::<u8>());
+    /// assert!(store.register(parsed).is_err());
+    /// assert_eq!(store.key("ada").state(age).get()?.as_deref(), Some("unknown"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[must_use]
+    pub fn try_migrate_from<Old: Serialize + DeserializeOwned, E: fmt::Display>(
+        self,
+        convert: impl Fn(Old) -> Result<T, E> + Send + Sync + 'static,
+    ) -> Self {
+        self.try_migrate_from_codec(Serde, convert)
+    }
+
+    /// Like [`Self::try_migrate_from`], for items that were stored through `codec`.
+    #[must_use]
+    pub fn try_migrate_from_codec<Old, E: fmt::Display>(
+        mut self,
+        codec: impl Codec<Old>,
+        convert: impl Fn(Old) -> Result<T, E> + Send + Sync + 'static,
     ) -> Self {
         self.migrations.push(Migration::new(codec, convert));
         self

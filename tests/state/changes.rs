@@ -21,6 +21,7 @@ on_each_backend!(
     ttl_can_be_switched_on_changed_and_switched_off,
     every_kind_migrates_and_keeps_its_stamps,
     a_failed_migration_changes_nothing,
+    a_conversion_can_refuse_a_value,
     a_refusal_shows_both_shapes,
 );
 
@@ -201,6 +202,23 @@ fn a_failed_migration_changes_nothing(medium: Medium) {
     let new = store.register(new().migrate_from(|old: u32| u64::from(old) + 1)).unwrap();
     assert!(store.key("k").state(new).iter().map(Result::unwrap).eq((0..COUNT).zip(1..)));
     assert_invalid(store.key("k").state(old).get(&0), &["dropped"]);
+}
+
+fn a_conversion_can_refuse_a_value(medium: Medium) {
+    let site = Site::new(medium);
+    let mut store = populated(&site);
+    let below =
+        |limit: u32| move |old: u32| if old < limit { Ok(u64::from(old)) } else { Err(format!("{old} is too much")) };
+    let count = |limit| ValueState::<u64>::new("count").try_migrate_from(below(limit));
+    let offsets = |limit| OperatorListState::<u64>::split("offsets").try_migrate_from(below(limit));
+
+    assert_mentions(&store.register(count(5)).unwrap_err(), &["migrate", "\"count\"", "7 is too much"]);
+    assert_mentions(&store.register_list(offsets(5)).unwrap_err(), &["migrate", "\"offsets\"", "9 is too much"]);
+    assert_eq!(contents(&mut store), (Some(7), Some(8), vec![9]));
+
+    let (count, offsets) = (store.register(count(10)).unwrap(), store.register_list(offsets(10)).unwrap());
+    assert_eq!(store.key("k").state(count).get().unwrap(), Some(7));
+    assert_eq!(store.list(offsets).to_vec().unwrap(), [9]);
 }
 
 /// Declares a module with a struct `Visit` that has these fields.

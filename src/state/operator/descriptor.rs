@@ -1,5 +1,6 @@
 //! Declaring an operator state, and the handle that registering it gives.
 
+use std::convert::Infallible;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -28,8 +29,17 @@ impl<S, T> OperatorDescriptor<S, T> {
     /// See [`Descriptor::migrate_from`](crate::Descriptor::migrate_from).
     #[must_use]
     pub fn migrate_from<Old: Serialize + DeserializeOwned>(
-        mut self,
+        self,
         convert: impl Fn(Old) -> T + Send + Sync + 'static,
+    ) -> Self {
+        self.try_migrate_from(move |old| Ok::<_, Infallible>(convert(old)))
+    }
+
+    /// See [`Descriptor::try_migrate_from`](crate::Descriptor::try_migrate_from).
+    #[must_use]
+    pub fn try_migrate_from<Old: Serialize + DeserializeOwned, E: fmt::Display>(
+        mut self,
+        convert: impl Fn(Old) -> Result<T, E> + Send + Sync + 'static,
     ) -> Self {
         self.migrations.push(Migration::new(Serde, convert));
         self
