@@ -15,6 +15,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// The file system or the checkpoint storage failed. Nothing is lost: remove the cause and try again.
     #[error("cannot {action} {}: {source}", path.display())]
+    #[non_exhaustive]
     Io {
         /// What was being done, as a verb.
         action: &'static str,
@@ -26,6 +27,7 @@ pub enum Error {
 
     /// Stored bytes failed a check. Reopening repairs a working file; a checkpoint file needs a backup.
     #[error("{} is damaged at byte {offset}: {check}", path.display())]
+    #[non_exhaustive]
     Corrupt {
         /// The damaged file.
         path: PathBuf,
@@ -37,6 +39,7 @@ pub enum Error {
 
     /// A file is in a format that this release does not know. Upgrade Siltstone.
     #[error("{} has format version {found}, but this release of Siltstone reads version {supported}", path.display())]
+    #[non_exhaustive]
     UnknownVersion {
         /// The file.
         path: PathBuf,
@@ -48,6 +51,7 @@ pub enum Error {
 
     /// Another open store uses the working directory. Close it, or choose another directory.
     #[error("the working directory {} is in use by another open store", path.display())]
+    #[non_exhaustive]
     Locked {
         /// The working directory.
         path: PathBuf,
@@ -55,6 +59,7 @@ pub enum Error {
 
     /// A newer writer has taken over the checkpoint location. Stop this one.
     #[error("a newer writer (epoch {newer}) has taken over {} from this one (epoch {epoch})", location.display())]
+    #[non_exhaustive]
     Fenced {
         /// The checkpoint location.
         location: PathBuf,
@@ -74,6 +79,7 @@ pub enum Error {
 
     /// A key or value could not be encoded or decoded. The store stays usable.
     #[error("{subject}: {source}")]
+    #[non_exhaustive]
     Codec {
         /// What was being converted.
         subject: String,
@@ -83,8 +89,9 @@ pub enum Error {
 
     /// A checkpoint was aborted or timed out. The store runs on, and the last completed checkpoint is still good.
     #[error("checkpoint {id} {reason}")]
+    #[non_exhaustive]
     Cancelled {
-        /// Its id.
+        /// The number in its [`CheckpointId`](crate::CheckpointId).
         id: u64,
         /// What happened to it.
         reason: &'static str,

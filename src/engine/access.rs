@@ -413,7 +413,7 @@ impl Writer {
     }
 
     /// The name that a state was registered under.
-    pub fn state_name(&self, state: StateId) -> Option<&str> {
+    pub(crate) fn state_name(&self, state: StateId) -> Option<&str> {
         self.own_state(state, None).ok().map(|state| &*state.record.name)
     }
 }

@@ -22,6 +22,7 @@ pub struct Config {
     /// Its memory and background threads.
     pub budget: Budget,
     /// Sizes that tests shrink.
+    #[doc(hidden)]
     pub tuning: Tuning,
     /// For a host that stamps entries and checks their expiry itself. The store's time is then whatever the clock
     /// reads, even if it jumps back, and nothing counts as expired for having once been so.

@@ -60,7 +60,10 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use catalog::{StateId, StateSpec};
-pub use config::{Config, Tuning};
+pub use config::Config;
+// For this repository's tests. Its fields change with the engine.
+#[doc(hidden)]
+pub use config::Tuning;
 pub(crate) use key::check_len;
 pub use key::{Item, KEY_BYTES_MAX, MAP_KEY_BYTES_MAX, RowKey, VALUE_BYTES_MAX};
 pub use list::ListCursor;
@@ -69,7 +72,8 @@ pub(crate) use published::Published;
 pub use restore::Restore;
 pub use scan::Scanned;
 pub use snapshot::{PendingSnapshot, Snapshot};
-pub use stats::{Observer, StateSize, Stats, Totals};
+pub(crate) use stats::Observer;
+pub use stats::{StateSize, Stats, Totals};
 pub(crate) use time::Time;
 pub use timers::{TIMER_KEY_BYTES_MAX, TimerRef};
 pub use writer::{Writer, WriterGuard};
@@ -222,7 +226,7 @@ impl Engine {
     }
 
     /// For a thread that reports the engine's figures.
-    pub fn observer(&self) -> Observer {
+    pub(crate) fn observer(&self) -> Observer {
         Observer(Arc::downgrade(&self.shared))
     }
 

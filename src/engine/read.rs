@@ -10,7 +10,7 @@ use crate::sst::{Entry, RowKind};
 impl Snapshot {
     /// Visits the live items of a row in order, each with its key if the row is a map. With `map_key`, it visits only
     /// that entry. Expiry is judged at `now_ms`, or at the snapshot's own time if that is later.
-    pub fn read_row(
+    pub(crate) fn read_row(
         &self,
         state: &str,
         key: &RowKey<'_>,

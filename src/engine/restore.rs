@@ -115,13 +115,13 @@ impl Restore {
     }
 
     /// Gives the restored state to read, with no engine and no background work. Its files stay in the directory.
-    pub fn into_snapshot(self) -> Result<Snapshot> {
+    pub(crate) fn into_snapshot(self) -> Result<Snapshot> {
         let (version, catalog) = self.open_files()?;
         Ok(Snapshot::new(&self.dir, self.config.key_groups, Arc::new(version), Arc::new(catalog), i64::MIN))
     }
 
     /// Like [`Self::into_snapshot`], for what one SST file holds, whether it is a working file or packed.
-    pub fn of_file(mut config: Config, path: &Path) -> Result<Snapshot> {
+    pub(crate) fn of_file(mut config: Config, path: &Path) -> Result<Snapshot> {
         let (dir, _lock) = WorkDir::lock(&config)?;
         let bytes = config.fs.map(path).during("open", path)?;
         let table = match Packed::of_file(&bytes, path)? {

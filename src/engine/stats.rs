@@ -100,7 +100,7 @@ fn state_sizes(version: &Version, catalog: &Catalog) -> Vec<StateSize> {
 
 /// Reads an engine's figures from any thread, and never waits for its writer or keeps it alive.
 #[derive(Clone, Debug)]
-pub struct Observer(pub(super) Weak<Shared>);
+pub(crate) struct Observer(pub(super) Weak<Shared>);
 
 impl Observer {
     fn shared(&self) -> Option<Arc<Shared>> {
@@ -109,12 +109,12 @@ impl Observer {
 
     /// Like [`Engine::stats`](super::Engine::stats), but memory is as the writer last reported it, without
     /// `reserved_bytes` and `occupied_bytes`. It is `None` once the engine is closed.
-    pub fn stats(&self) -> Option<Stats> {
+    pub(crate) fn stats(&self) -> Option<Stats> {
         self.shared().map(|shared| shared.stats())
     }
 
     /// The size of each state, in the order of [`Engine::states`](super::Engine::states).
-    pub fn state_sizes(&self) -> Vec<StateSize> {
+    pub(crate) fn state_sizes(&self) -> Vec<StateSize> {
         let Some(shared) = self.shared() else { return Vec::new() };
         let status = shared.status.lock();
         let (version, catalog) = (status.version.clone(), status.catalog.clone());

@@ -13,8 +13,8 @@ use std::fmt::Debug;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use bytes::Bytes;
-
+/// What [`Fs::map`] returns, from the `bytes` crate.
+pub use bytes::Bytes;
 pub(crate) use clock::monotonic_now;
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use disk::DiskFs;

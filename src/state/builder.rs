@@ -160,6 +160,7 @@ impl<K: Key + ?Sized> Builder<K> {
     }
 
     /// Internal sizes, for tests that want flushes and compactions after a few operations.
+    #[doc(hidden)]
     pub fn tuning(self, tuning: Tuning) -> Self {
         Self { tuning, ..self }
     }

@@ -81,6 +81,7 @@ impl<T> Migration<T> {
 ///
 /// Create one through an alias such as [`ValueState`](crate::ValueState), and pass it to
 /// [`Store::register`](crate::Store::register).
+#[must_use = "a descriptor does nothing until it is registered"]
 pub struct Descriptor<S, T, N: ?Sized = (), C = Serde> {
     pub(super) name: Cow<'static, str>,
     pub(super) ttl: Option<Ttl>,
@@ -121,13 +122,11 @@ impl<S: Copy, T, N: ?Sized> Descriptor<S, T, N> {
 
 impl<S, T, N: ?Sized, C> Descriptor<S, T, N, C> {
     /// Replaces the name, for one that is not known at compile time.
-    #[must_use]
     pub fn named(self, name: impl Into<String>) -> Self {
         Self { name: Cow::Owned(name.into()), ..self }
     }
 
     /// Lets the items expire. Without this they live until they are removed.
-    #[must_use]
     pub const fn ttl(mut self, ttl: Ttl) -> Self {
         self.ttl = Some(ttl);
         self
@@ -135,7 +134,6 @@ impl<S, T, N: ?Sized, C> Descriptor<S, T, N, C> {
 
     /// Lets a query server answer from this state. The mark is saved in checkpoints. A [`Reader`](crate::Reader) in
     /// the same process needs none.
-    #[must_use]
     pub const fn queryable(mut self) -> Self {
         self.queryable = true;
         self
@@ -144,7 +142,6 @@ impl<S, T, N: ?Sized, C> Descriptor<S, T, N, C> {
     /// If the items are stored as `Old`, registering rewrites each through `convert`, and keeps its TTL stamp.
     ///
     /// Declare one migration for each type that may still be stored. None runs if the stored type is already `T`.
-    #[must_use]
     pub fn migrate_from<Old: Serialize + DeserializeOwned>(
         self,
         convert: impl Fn(Old) -> T + Send + Sync + 'static,
@@ -153,7 +150,6 @@ impl<S, T, N: ?Sized, C> Descriptor<S, T, N, C> {
     }
 
     /// Like [`Self::migrate_from`], for items that were stored through `codec`.
-    #[must_use]
     pub fn migrate_from_codec<Old>(
         self,
         codec: impl Codec<Old>,
@@ -178,7 +174,6 @@ impl<S, T, N: ?Sized, C> Descriptor<S, T, N, C> {
     /// assert_eq!(store.key("ada").state(age).get()?.as_deref(), Some("unknown"));
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    #[must_use]
     pub fn try_migrate_from<Old: Serialize + DeserializeOwned, E: fmt::Display>(
         self,
         convert: impl Fn(Old) -> Result<T, E> + Send + Sync + 'static,
@@ -187,7 +182,6 @@ impl<S, T, N: ?Sized, C> Descriptor<S, T, N, C> {
     }
 
     /// Like [`Self::try_migrate_from`], for items that were stored through `codec`.
-    #[must_use]
     pub fn try_migrate_from_codec<Old, E: fmt::Display>(
         mut self,
         codec: impl Codec<Old>,

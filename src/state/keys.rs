@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 
 /// The keys that had a live item in a state when [`Store::keys`](super::Store::keys) was called, each once and in no
 /// useful order. It does not borrow the store.
+#[must_use = "an iterator does nothing until it is consumed"]
 pub struct Keys<K: ?Sized> {
     /// `None` after an error.
     rows: Option<RowNames>,

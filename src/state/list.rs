@@ -163,6 +163,7 @@ fn after_read(cell: &mut Cell<'_>) -> Result<()> {
 
 /// The elements of a [`List`]. It ends after a failure to read.
 #[derive(Debug)]
+#[must_use = "an iterator does nothing until it is consumed"]
 pub struct ListIter<'l, 'k, T, C = Serde>(&'l mut List<'k, T, C>);
 
 impl<T, C: Codec<T>> Iterator for ListIter<'_, '_, T, C> {

@@ -23,6 +23,7 @@ pub trait Readable<T, C>: Kind<T, C> {
     type Output;
 
     /// What a row's items add up to.
+    #[doc(hidden)]
     fn output(&self, items: Items<T>) -> Result<Self::Output, CodecError>;
 }
 
@@ -146,9 +147,16 @@ impl<K: Key + ?Sized, S: Readable<T, C>, T, C: Codec<T>> Query<K, S, T, (), C> {
 }
 
 impl<K: Key + ?Sized, M: Key + ?Sized, T, N: Key + ?Sized, C: Codec<T>> Query<K, MapKind<M>, T, N, C> {
-    /// One entry of a map, however large that is. Without namespaces, pass `&()`.
-    pub fn entry<R: Source>(&self, source: &R, key: &K, namespace: &N, map_key: &M) -> Result<Option<T>, R::Error> {
+    /// One entry of the map in one namespace, however large that map is.
+    pub fn entry_in<R: Source>(&self, source: &R, key: &K, namespace: &N, map_key: &M) -> Result<Option<T>, R::Error> {
         Ok(self.items(source, key, namespace, Some(&encoded("map key", map_key)?))?.pop().map(|(_, value)| value))
+    }
+}
+
+impl<K: Key + ?Sized, M: Key + ?Sized, T, C: Codec<T>> Query<K, MapKind<M>, T, (), C> {
+    /// One entry of a map without namespaces, however large that map is.
+    pub fn entry<R: Source>(&self, source: &R, key: &K, map_key: &M) -> Result<Option<T>, R::Error> {
+        self.entry_in(source, key, &(), map_key)
     }
 }
 

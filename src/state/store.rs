@@ -282,7 +282,7 @@ impl<K: Key + ?Sized> Store<K> {
 
     /// Tells a store that has [joined](Builder::join) a coordinator that checkpoint `id` is committed, so that its
     /// readers move on to it. Nothing else depends on this call.
-    pub fn committed(&mut self, id: CheckpointId) {
+    pub fn notify_committed(&mut self, id: CheckpointId) {
         self.views.committed(id);
     }
 

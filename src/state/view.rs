@@ -40,11 +40,19 @@ impl<'a> Request<'a> {
 
 /// The answer to a [`Request`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Row {
     /// The state's [schema](StateInfo::schema).
     pub schema: Vec<u8>,
     /// The row's live items in order, each after its map key, which is empty outside maps.
     pub items: Vec<(Vec<u8>, Vec<u8>)>,
+}
+
+impl Row {
+    /// For a [`Source`] of your own.
+    pub fn new(schema: Vec<u8>, items: Vec<(Vec<u8>, Vec<u8>)>) -> Self {
+        Self { schema, items }
+    }
 }
 
 /// What a [`Query`](crate::Query) reads from: a [`Reader`](crate::Reader), a [`View`], or the client of a server.

@@ -16,6 +16,7 @@ mod order;
 mod prefetch;
 mod readers;
 mod reporting;
+mod traits;
 
 use std::fmt::Debug;
 use std::time::Duration;

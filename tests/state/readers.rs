@@ -36,7 +36,7 @@ fn each_kind(medium: Medium) {
     assert_eq!(list.get_in(&reader, "a", &7).unwrap(), [3, 9, 4]);
     assert_eq!(list.get_in(&reader, "a", &8).unwrap(), [0; 0]);
     assert_eq!(map.get(&reader, "a").unwrap(), [("k3".to_owned(), -3), ("k9".to_owned(), -9)]);
-    assert_eq!(["k9", "k4"].map(|key| map.entry(&reader, "a", &(), key).unwrap()), [Some(-9), None]);
+    assert_eq!(["k9", "k4"].map(|key| map.entry(&reader, "a", key).unwrap()), [Some(-9), None]);
     assert_eq!(Query::new(LARGEST).unwrap().get(&reader, "a").unwrap(), Some(9));
     assert_incompatible(Query::new(ValueState::<u8>::new("map")).unwrap().get(&reader, "a"), &["map", "read as"]);
     assert_incompatible(Query::new(LARGEST).unwrap().get(&reader, &1_u8), &["largest", "key u8"]);
@@ -147,6 +147,6 @@ fn a_joined_store_shows_a_checkpoint_only_once_it_is_committed() {
         store.prepare(CheckpointId(id), &()).unwrap().wait().unwrap()
     });
     assert_eq!(query.get(&reader.fresh(), "a").unwrap(), None);
-    store.committed(job.commit([first]).unwrap().id);
+    store.notify_committed(job.commit([first]).unwrap().id);
     assert_eq!(query.get(&reader, "a").unwrap(), Some(1));
 }

@@ -73,7 +73,7 @@ impl From<Error> for Failure {
         const VERIFY: &str = "`siltstone verify` names every damaged or missing file; restore those from a backup";
         let new = |status| Self::new(status, &error);
         let mut failure = match &error {
-            Error::Io { action: "open" | "read", path, source } if source.kind() == ErrorKind::NotFound => {
+            Error::Io { action: "open" | "read", path, source, .. } if source.kind() == ErrorKind::NotFound => {
                 Self::new(Status::Damaged, format_args!("{} is missing", path.display())).advise(VERIFY)
             }
             Error::Io { source, .. } if source.kind() == ErrorKind::OutOfMemory => {

@@ -57,7 +57,7 @@ struct HexRow<'a> {
 impl HexRow<'_> {
     fn decode(self) -> Result<Answer, hex::FromHexError> {
         let items = self.items.into_iter().map(|(map_key, value)| Ok((hex::decode(map_key)?, hex::decode(value)?)));
-        let row = Row { items: items.collect::<Result<_, _>>()?, schema: hex::decode(self.schema)? };
+        let row = Row::new(hex::decode(self.schema)?, items.collect::<Result<_, _>>()?);
         Ok(Answer { checkpoint: self.checkpoint, row })
     }
 }

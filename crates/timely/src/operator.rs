@@ -85,7 +85,7 @@ impl<L: Logic> Running<L> {
             return Err("it got a record at time u64::MAX, which stands for the end of the stream".into());
         }
         if let Some(barrier) = link.committed.take() {
-            self.logic.store().committed(barrier.id);
+            self.logic.store().notify_committed(barrier.id);
             self.logic.committed(barrier.frontier)?;
         }
         while let Some(barrier) = link.barriers.pop_front_if(|barrier| barrier.frontier <= frontier) {

@@ -18,7 +18,7 @@ use crate::state::schema::Role;
 pub type BroadcastState<M, T> = OperatorDescriptor<BroadcastKind<M>, T>;
 
 /// A registered [`BroadcastState`]. It is `Copy`, and works only with the store that returned it.
-pub type BroadcastHandle<M, T> = OperatorHandle<fn(Box<M>, T) -> T>;
+pub type BroadcastHandle<M, T> = OperatorHandle<BroadcastKind<M>, T>;
 
 /// The kind of a [`BroadcastState`].
 #[derive(Debug)]

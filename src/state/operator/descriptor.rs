@@ -14,6 +14,7 @@ use crate::state::schema::Role;
 /// Declares an operator state of kind `S`, with items of type `T`.
 ///
 /// Create one through [`OperatorListState`](crate::OperatorListState) or [`BroadcastState`](crate::BroadcastState).
+#[must_use = "a descriptor does nothing until it is registered"]
 pub struct OperatorDescriptor<S, T> {
     pub(super) name: &'static str,
     pub(super) role: Role,
@@ -27,7 +28,6 @@ impl<S, T> OperatorDescriptor<S, T> {
     }
 
     /// See [`Descriptor::migrate_from`](crate::Descriptor::migrate_from).
-    #[must_use]
     pub fn migrate_from<Old: Serialize + DeserializeOwned>(
         self,
         convert: impl Fn(Old) -> T + Send + Sync + 'static,
@@ -36,7 +36,6 @@ impl<S, T> OperatorDescriptor<S, T> {
     }
 
     /// See [`Descriptor::try_migrate_from`](crate::Descriptor::try_migrate_from).
-    #[must_use]
     pub fn try_migrate_from<Old: Serialize + DeserializeOwned, E: fmt::Display>(
         mut self,
         convert: impl Fn(Old) -> Result<T, E> + Send + Sync + 'static,
@@ -52,22 +51,23 @@ impl<S, T> fmt::Debug for OperatorDescriptor<S, T> {
     }
 }
 
-/// A registered operator state, with the types `D`.
-pub struct OperatorHandle<D> {
+/// A registered operator state. The aliases [`OperatorListHandle`](crate::OperatorListHandle) and
+/// [`BroadcastHandle`](crate::BroadcastHandle) name its type.
+pub struct OperatorHandle<S, T> {
     /// Drawn from one counter for the process, so that no other store accepts it.
     pub(super) id: u64,
-    pub(super) types: PhantomData<D>,
+    pub(super) types: PhantomData<fn(S, T) -> T>,
 }
 
-impl<D> Clone for OperatorHandle<D> {
+impl<S, T> Clone for OperatorHandle<S, T> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<D> Copy for OperatorHandle<D> {}
+impl<S, T> Copy for OperatorHandle<S, T> {}
 
-impl<D> fmt::Debug for OperatorHandle<D> {
+impl<S, T> fmt::Debug for OperatorHandle<S, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("OperatorHandle").field(&self.id).finish()
     }

@@ -16,7 +16,7 @@ use crate::state::schema::Role;
 pub type OperatorListState<T> = OperatorDescriptor<OperatorListKind, T>;
 
 /// A registered [`OperatorListState`]. It is `Copy`, and works only with the store that returned it.
-pub type OperatorListHandle<T> = OperatorHandle<fn(T) -> T>;
+pub type OperatorListHandle<T> = OperatorHandle<OperatorListKind, T>;
 
 /// The kind of an [`OperatorListState`].
 #[derive(Debug)]

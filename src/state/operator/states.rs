@@ -92,12 +92,12 @@ impl OperatorStates {
         true
     }
 
-    pub(super) fn register<S, T: Serialize + DeserializeOwned, D>(
+    pub(super) fn register<S, T: Serialize + DeserializeOwned>(
         &mut self,
         OperatorDescriptor { name, role, migrations, .. }: OperatorDescriptor<S, T>,
         map_key: Result<Option<Shape>, CodecError>,
         keyed_schema: impl FnOnce(&str) -> Option<Vec<u8>>,
-    ) -> Result<OperatorHandle<D>> {
+    ) -> Result<OperatorHandle<S, T>> {
         let unfit = || failed("use the types", name);
         let (map_key, value) = (map_key.map_err(unfit())?, Codec::<T>::shape(&Serde).map_err(unfit())?);
         let schema = Schema { role, keyed: None, map_key, value };

@@ -30,7 +30,7 @@ fn queries_get_exact_values_under_any_names() {
     assert_eq!(Vec::from_iter(read.into_iter().map(f64::to_bits)), values.map(f64::to_bits));
     let (map, visits) = (Query::new(MAP).unwrap(), Query::new(VISITS).unwrap());
     assert_eq!(map.get_in(&client, NAME, &-1).unwrap(), [(String::new(), u128::MAX), ("b".to_owned(), 2)]);
-    assert_eq!(["", "c"].map(|map_key| map.entry(&client, NAME, &-1, map_key).unwrap()), [Some(u128::MAX), None]);
+    assert_eq!(["", "c"].map(|map_key| map.entry_in(&client, NAME, &-1, map_key).unwrap()), [Some(u128::MAX), None]);
     assert_eq!([&client, &client.fresh()].map(|client| visits.get(client, NAME).unwrap()), [Some(1), Some(2)]);
     assert_eq!(visits.get(&client, "bob").unwrap(), None);
     assert_eq!(client.read(Request::new("visits", b"", b"")).unwrap().checkpoint, Some(CheckpointId(1)));

@@ -71,7 +71,7 @@ fn run_subtask(Setup { work, checkpoints, ticket, subtask: (index, parallelism),
     for line in std::io::stdin().lines() {
         match serde_json::from_str(&line.unwrap()).unwrap() {
             Order::Add(amount) => add(&mut store, amount),
-            Order::Committed(id) => store.committed(id),
+            Order::Committed(id) => store.notify_committed(id),
             Order::Prepare(id) => {
                 reply(&store.prepare(id, &()).unwrap().wait().unwrap());
                 continue;
