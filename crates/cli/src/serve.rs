@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::{env, fs};
 
 use clap::Args;
@@ -100,7 +99,7 @@ impl Serve {
         if let Some(token) = token {
             builder = builder.token(token);
         }
-        let server = builder.views(views.into_iter().flatten().map(Arc::new).collect()).start()?;
+        let server = builder.views(views.into_iter().flatten()).start()?;
 
         let states = || operators.iter().flat_map(|it| it.states.iter().map(|state| (&it.uid, &state.name)));
         let served = Vec::from_iter(states().map(|(uid, state)| json!({ "operator": uid, "state": state })));

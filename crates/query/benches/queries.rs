@@ -74,7 +74,7 @@ fn over_loopback(size: Size) -> Result {
         stores.push(store);
         servers.push(Server::builder().reader(reader).start()?);
     }
-    let proxy = Proxy::builder().servers(servers[1..].iter().map(|it| it.address().to_string()).collect()).start()?;
+    let proxy = Proxy::builder().servers(servers[1..].iter().map(|it| it.address().to_string())).start()?;
 
     println!("\nQueries a second, with the client in the same process (target: 20,000)");
     println!("{:>14} {:>10} {:>28}", "client threads", "direct", "through a proxy to 3 servers");

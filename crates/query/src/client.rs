@@ -84,7 +84,7 @@ impl ClientBuilder {
     }
 
     /// The size of the largest reply to take. The default is a server's, 4 MiB.
-    pub fn reply_bytes(self, reply_bytes: usize) -> Self {
+    pub fn reply_bytes_max(self, reply_bytes: usize) -> Self {
         Self { reply_bytes, ..self }
     }
 

@@ -16,6 +16,7 @@ pub enum Error {
 
     /// The address is taken, or is not this machine's.
     #[error("cannot listen on {address}: {source}; choose another address or port")]
+    #[non_exhaustive]
     Listen {
         /// The address.
         address: SocketAddr,
@@ -29,6 +30,7 @@ pub enum Error {
 
     /// No whole reply came in time. Queries change nothing, so it is safe to ask again.
     #[error("no answer from {url}: {reason}")]
+    #[non_exhaustive]
     Unreachable {
         /// The server or the proxy.
         url: String,
@@ -38,6 +40,7 @@ pub enum Error {
 
     /// The server or the proxy refused. After 503 or 504, ask again.
     #[error("{url} answered {status}: {message}")]
+    #[non_exhaustive]
     Refused {
         /// The server or the proxy.
         url: String,
@@ -49,6 +52,7 @@ pub enum Error {
 
     /// The reply is too large, or does not come from a Siltstone server.
     #[error("cannot use the reply from {url}: {reason}")]
+    #[non_exhaustive]
     BadReply {
         /// The server or the proxy.
         url: String,
@@ -58,5 +62,5 @@ pub enum Error {
 
     /// A query's types are not the stored ones, or its key cannot be encoded.
     #[error(transparent)]
-    State(#[from] siltstone::Error),
+    Store(#[from] siltstone::Error),
 }

@@ -7,19 +7,15 @@ use crate::error::{Error, Result};
 /// Keeps deadlines from overflowing.
 const DURATION_MAX: Duration = Duration::from_hours(24);
 
-/// What a server or a proxy spends on its clients. Change some with `Limits { connections: 8, ..Limits::default() }`.
+/// What a server or a proxy spends on its clients. Change some with `Limits::default().connections(8)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct Limits {
-    /// The size of a request's URL and headers. The default is 64 KiB.
-    pub request_bytes: usize,
-    /// The size of the reply to a read. The default is 4 MiB.
-    pub reply_bytes: usize,
-    /// The time to find an answer, with all of a proxy's retries. The default is five seconds.
-    pub time: Duration,
-    /// The time for a client to take a reply and send its next request in full. The default is ten seconds.
-    pub idle: Duration,
-    /// How many connections are served at once. The default is 256.
-    pub connections: u16,
+    pub(crate) request_bytes: usize,
+    pub(crate) reply_bytes: usize,
+    pub(crate) time: Duration,
+    pub(crate) idle: Duration,
+    pub(crate) connections: u16,
 }
 
 impl Default for Limits {
@@ -30,6 +26,31 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// The size of a request's URL and headers. The default is 64 KiB.
+    pub fn request_bytes(self, request_bytes: usize) -> Self {
+        Self { request_bytes, ..self }
+    }
+
+    /// The size of the reply to a read. The default is 4 MiB.
+    pub fn reply_bytes(self, reply_bytes: usize) -> Self {
+        Self { reply_bytes, ..self }
+    }
+
+    /// The time to find an answer, with all of a proxy's retries. The default is five seconds.
+    pub fn time(self, time: Duration) -> Self {
+        Self { time, ..self }
+    }
+
+    /// The time for a client to take a reply and send its next request in full. The default is ten seconds.
+    pub fn idle(self, idle: Duration) -> Self {
+        Self { idle, ..self }
+    }
+
+    /// How many connections are served at once. The default is 256.
+    pub fn connections(self, connections: u16) -> Self {
+        Self { connections, ..self }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         if [self.request_bytes, self.reply_bytes, self.connections.into()].contains(&0) {
             return Err(Error::Invalid(format!("a limit of zero would refuse every query; raise it in {self:?}")));

@@ -13,6 +13,7 @@ pub enum Error {
 
     /// An operator's code or its store failed on this worker.
     #[error("operator {uid:?} failed: {source}")]
+    #[non_exhaustive]
     Operator {
         /// The operator.
         uid: String,
@@ -22,6 +23,7 @@ pub enum Error {
 
     /// A worker has stopped the job.
     #[error("worker {worker} stopped the job: {reason}")]
+    #[non_exhaustive]
     Stopped {
         /// Its index.
         worker: usize,

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -267,5 +268,14 @@ impl Job {
     fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, Error>) -> Result<T, Error> {
         self.member.check_running()?;
         work(self).inspect_err(|error| self.member.stop(error))
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job")
+            .field("resumed_at", &self.resumed_at())
+            .field("committed", &self.committed())
+            .finish_non_exhaustive()
     }
 }

@@ -1,5 +1,6 @@
 #![doc = include_str!("../../../docs/timely.md")]
 #![deny(missing_docs, unreachable_pub, unsafe_code)]
+#![warn(missing_debug_implementations)]
 
 mod committer;
 mod control;
@@ -16,3 +17,5 @@ pub use job::Job;
 pub use options::Options;
 pub use process::{Context, Process};
 pub use sink::Batch;
+/// The release of Timely that a [`Job`] runs on.
+pub use timely;

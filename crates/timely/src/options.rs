@@ -1,5 +1,6 @@
 //! A job's settings, and the coordinator and stores that follow from them.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -108,5 +109,15 @@ impl Options {
             .start(self.start.clone())
             .budget(&self.budget)
             .on_progress(move |progress| observer(progress))
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("dir", &self.dir)
+            .field("checkpoints", &self.checkpoints)
+            .field("uids", &self.uids)
+            .finish_non_exhaustive()
     }
 }

@@ -1,5 +1,6 @@
 //! The keyed process operator.
 
+use std::fmt;
 use std::ops::{Deref, DerefMut};
 
 use siltstone::{Key, Keyed, Store, TimerHandle, TimerState, key_group};
@@ -76,6 +77,12 @@ impl<'a, T> Deref for Context<'a, T> {
 impl<T> DerefMut for Context<'_, T> {
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.keyed
+    }
+}
+
+impl<T> fmt::Debug for Context<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").field("time", &self.time).finish_non_exhaustive()
     }
 }
 

@@ -3,6 +3,8 @@
 //! Held output is ordinary keyed state, so it can exceed memory, survives a crash and moves in a rescale. Its key is a
 //! number that this worker owns, its namespace is the epoch, and a timer "at" the epoch releases it.
 
+use std::fmt;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use siltstone::{ListHandle, ListState, Store, TimerHandle, TimerState};
@@ -28,6 +30,12 @@ impl<T> Iterator for Batch<'_, T> {
 
     fn next(&mut self) -> Option<Self::Item> {
         self.records.next()
+    }
+}
+
+impl<T> fmt::Debug for Batch<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch").field("epoch", &self.epoch).field("shard", &self.shard).finish_non_exhaustive()
     }
 }
 

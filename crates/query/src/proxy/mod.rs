@@ -31,8 +31,8 @@ pub struct ProxyBuilder {
     urls: Result<Vec<Url>, String>,
 }
 
-fn parse(urls: &[String]) -> Result<Vec<Url>> {
-    urls.iter().map(|url| Url::parse(url)).collect()
+fn parse(urls: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<Url>> {
+    urls.into_iter().map(|url| Url::parse(url.as_ref())).collect()
 }
 
 impl ProxyBuilder {
@@ -55,8 +55,8 @@ impl ProxyBuilder {
     }
 
     /// The servers, each as `http://HOST:PORT`. They need not be running yet.
-    pub fn servers(self, urls: Vec<String>) -> Self {
-        Self { urls: parse(&urls).map_err(|error| error.to_string()), ..self }
+    pub fn servers(self, urls: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        Self { urls: parse(urls).map_err(|error| error.to_string()), ..self }
     }
 
     /// Asks each server what it has, and starts listening.
@@ -83,8 +83,8 @@ impl Proxy {
 
     /// Replaces the list of servers, and returns once the new ones have been asked what they have. Queries that are
     /// waiting for a server go on with the new list. If a URL is invalid, nothing changes.
-    pub fn set_servers(&self, urls: Vec<String>) -> Result<()> {
-        parse(&urls).map(|urls| self.router.set_servers(urls, &self.endpoint.runner))
+    pub fn set_servers(&self, urls: impl IntoIterator<Item: AsRef<str>>) -> Result<()> {
+        parse(urls).map(|urls| self.router.set_servers(urls, &self.endpoint.runner))
     }
 
     /// Serves until the process ends.

@@ -56,8 +56,8 @@ impl ServerBuilder {
     }
 
     /// Adds views that never move on, such as those of a [saved](siltstone::inspect::Saved) checkpoint.
-    pub fn views(mut self, views: Vec<Arc<View>>) -> Self {
-        self.served.extend(views.into_iter().map(Served::View));
+    pub fn views(mut self, views: impl IntoIterator<Item: Into<Arc<View>>>) -> Self {
+        self.served.extend(views.into_iter().map(|view| Served::View(view.into())));
         self
     }
 

@@ -90,7 +90,7 @@ fn without_a_token_only_local_host_names_are_served() {
 #[test]
 fn a_server_that_cannot_start_says_why_and_a_dropped_one_frees_its_address() {
     let (job, port) = (Job::new(), Port::reserve());
-    assert!(Server::builder().views(Vec::new()).start().unwrap_err().to_string().contains("nothing to serve"));
+    assert!(Server::builder().start().unwrap_err().to_string().contains("nothing to serve"));
     let builder = Server::builder().reader(job.reader.clone()).listen(port.address);
     assert!(builder.clone().token("").start().unwrap_err().to_string().contains("not empty"));
     let first = builder.clone().start().unwrap();

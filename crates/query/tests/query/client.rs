@@ -48,7 +48,7 @@ fn other_types_than_the_stored_ones_are_an_error() {
         Query::new(ListState::<u64>::new("visits")).unwrap().get(&client, "ada").unwrap_err(),
         Query::new(VISITS).unwrap().get(&client, &7_u32).unwrap_err(),
     ] {
-        assert!(matches!(error, Error::State(siltstone::Error::Incompatible(_))), "{error}");
+        assert!(matches!(error, Error::Store(siltstone::Error::Incompatible(_))), "{error}");
     }
     let error = Query::new(VISITS.named("vists")).unwrap().get(&client, "ada").unwrap_err();
     assert!(matches!(&error, Error::Refused { status: 404, message, .. } if message.contains("visits")), "{error}");
@@ -102,7 +102,7 @@ fn foreign_and_oversized_replies_are_errors() {
         ("404 Not Found", "<html>", "it gave no reason"),
         ("500 Oops", r#"{"error":"a\u001b[2Jb"}"#, "500: a [2Jb"),
     ] {
-        let client = Client::builder(&url(mock(status, body))).timeout(PATIENCE).reply_bytes(100).build().unwrap();
+        let client = Client::builder(&url(mock(status, body))).timeout(PATIENCE).reply_bytes_max(100).build().unwrap();
         let error = Query::new(VISITS).unwrap().get(&client, "ada").unwrap_err().to_string();
         assert!(error.contains(part), "{error}");
     }

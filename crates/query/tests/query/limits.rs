@@ -18,12 +18,7 @@ use crate::support::{
 #[test]
 fn a_limit_that_cannot_work_is_refused() {
     let (job, base) = (Job::new(), Limits::default());
-    for limits in [
-        Limits { connections: 0, ..base },
-        Limits { request_bytes: 0, ..base },
-        Limits { time: Duration::ZERO, ..base },
-        Limits { idle: Duration::MAX, ..base },
-    ] {
+    for limits in [base.connections(0), base.request_bytes(0), base.time(Duration::ZERO), base.idle(Duration::MAX)] {
         let outcome = Server::builder().reader(job.reader.clone()).limits(limits).start();
         assert!(matches!(outcome, Err(Error::Invalid(_))), "{limits:?}");
     }
@@ -32,7 +27,7 @@ fn a_limit_that_cannot_work_is_refused() {
 #[test]
 fn a_request_is_a_small_get() {
     let job = Job::new();
-    let server = job.serve_within(Limits { request_bytes: 500, ..patient() });
+    let server = job.serve_within(patient().request_bytes(500));
     let send = |request: &str| exchange(&connect(server.address()), request);
     assert_eq!([400, 500].map(|bytes| visits(server.address(), &"k".repeat(bytes)).status), [200, 431]);
     assert_eq!(send(&format!("GET /v1/operators HTTP/1.1\r\nPadding: {}\r\n\r\n", "x".repeat(500))).status, 431);
@@ -56,7 +51,7 @@ fn a_row_over_the_reply_limit_is_refused_but_its_entries_can_be_read() {
         job.store.key(key).state(text).set(&"x".repeat(bytes)).unwrap();
     }
     job.checkpoint();
-    let limits = Limits { reply_bytes: 1000, ..patient() };
+    let limits = patient().reply_bytes(1000);
     let server = job.serve_within(limits);
     let ask = |parameters| get(server.address(), &format!("/v1/get?{parameters}"));
     ask("state=map&key=ada").assert_refused(422, "ask for one `map_key`");
@@ -79,7 +74,7 @@ fn assert_closed(mut stream: &TcpStream) {
 #[test]
 fn silent_idle_and_slow_connections_are_closed() {
     let job = Job::new();
-    let server = job.serve_within(Limits { idle: Duration::from_millis(200), ..patient() });
+    let server = job.serve_within(patient().idle(Duration::from_millis(200)));
     let [silent, mut idle, mut slow] = [(); 3].map(|()| connect(server.address()));
     _ = idle.write_all(request("/v1/operators").as_bytes());
     _ = slow.write_all(b"GET /v1/operators HTTP/1.1\r\nPadding: ");
@@ -94,7 +89,7 @@ fn a_client_that_does_not_take_its_replies_is_cut_off() {
     let text = job.store.register(ValueState::<String>::new("text").queryable()).unwrap();
     job.store.key("ada").state(text).set(&"x".repeat(1 << 20)).unwrap();
     job.checkpoint();
-    let server = job.serve_within(Limits { idle: Duration::from_millis(200), ..patient() });
+    let server = job.serve_within(patient().idle(Duration::from_millis(200)));
     let (mut stream, request) = (connect(server.address()), request("/v1/get?state=text&key=ada"));
     eventually("it is cut off", || stream.write_all(request.as_bytes()).is_err());
 }
@@ -102,7 +97,7 @@ fn a_client_that_does_not_take_its_replies_is_cut_off() {
 #[test]
 fn a_connection_over_the_limit_is_told_so() {
     let job = Job::new();
-    let server = job.serve_within(Limits { connections: 2, ..patient() });
+    let server = job.serve_within(patient().connections(2));
     let [first, second, third] = [(); 3].map(|()| connect(server.address()));
     let list = |stream| exchange(stream, &request("/v1/operators"));
     list(&third).assert_refused(503, "all 2 connections are in use");
@@ -155,6 +150,6 @@ fn slow_reads_hold_up_no_other() {
 #[test]
 fn a_read_that_hangs_ends_at_the_time_limit() {
     let mut job = Job::new();
-    let (server, _, _closed) = slow_server(&mut job, Limits { time: Duration::from_millis(50), ..patient() });
+    let (server, _, _closed) = slow_server(&mut job, patient().time(Duration::from_millis(50)));
     get(server.address(), "/v1/get?state=slow&key=ada").assert_refused(504, "no answer within 50ms");
 }

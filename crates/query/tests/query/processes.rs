@@ -221,7 +221,7 @@ fn every_answer_is_a_completed_checkpoint_through_kills_and_rescales() {
     let (dir, history) = (tempfile::tempdir().unwrap(), Arc::new(History::default()));
     let (dead, ports) = (Port::reserve(), [(); 9].map(|()| Port::reserve()));
     let urls = |ports: &[Port]| Vec::from_iter(ports.iter().map(|port| url(port.address)));
-    let limits = siltstone_query::Limits { time: PATIENCE / 2, ..patient() };
+    let limits = patient().time(PATIENCE / 2);
     let proxy = Proxy::builder().limits(limits).servers(urls(&ports[..3])).start().unwrap();
     let (address, seen) = (proxy.address(), Arc::new(Mutex::new(vec![None; KEYS as usize])));
     history.sums.lock().insert(None, 0);

@@ -11,12 +11,12 @@ use siltstone_query::{Limits, Proxy, Server};
 use crate::support::{Job, Port, VISITS, client, eventually, get, mock, patient, url, visits};
 
 fn proxy(limits: Limits, servers: &[SocketAddr]) -> Proxy {
-    Proxy::builder().limits(limits).servers(servers.iter().copied().map(url).collect()).start().unwrap()
+    Proxy::builder().limits(limits).servers(servers.iter().copied().map(url)).start().unwrap()
 }
 
 /// For tests in which the proxy has to give up.
 fn hasty() -> Limits {
-    Limits { time: Duration::from_millis(200), ..patient() }
+    patient().time(Duration::from_millis(200))
 }
 
 /// A busy machine can make a hasty proxy give up for other reasons first. It must never answer, though.

@@ -180,7 +180,7 @@ fn saved_checkpoints_are_served_with_their_marks() {
         let saved = Saved::open(job.dir.path().join("checkpoints"), None).unwrap();
         Arc::new(saved.fetch(uid, None, &job.dir.path().join("scratch")).unwrap())
     });
-    let server = Server::builder().limits(patient()).views(views.into()).start().unwrap();
+    let server = Server::builder().limits(patient()).views(views).start().unwrap();
     assert_eq!(visits(server.address(), "ada&fresh").json(), json!({"checkpoint": 1, "value": 7, "found": true}));
     assert_eq!(visits(server.address(), "ada&operator=other+one").json()["value"], 70);
     get(server.address(), "/v1/get?state=password&key=ada").assert_refused(404, "no queryable state");

@@ -17,7 +17,7 @@ pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Limits that a busy machine does not reach.
 pub fn patient() -> Limits {
-    Limits { time: PATIENCE, idle: 2 * PATIENCE, ..Limits::default() }
+    Limits::default().time(PATIENCE).idle(2 * PATIENCE)
 }
 
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
