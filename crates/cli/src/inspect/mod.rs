@@ -85,8 +85,9 @@ impl Inspect {
         let survey =
             |all: &[Fetched], top| all.iter().map(|it| OperatorSurvey::of(it, top)).collect::<Result<Vec<_>>>();
         let mut inspection = Inspection { checkpoint, since: None, operators: survey(&fetched, self.top.into())? };
-        if let Some((summary, fetched)) = earlier {
-            let before = survey(&fetched, 0)?;
+        if let Some((summary, earlier)) = earlier {
+            note_changes(&earlier, &fetched);
+            let before = survey(&earlier, 0)?;
             inspection.operators.iter_mut().for_each(|operator| operator.compare(&before));
             inspection.since = Some(summary);
         }
@@ -107,16 +108,6 @@ impl Inspect {
             if let Some(state) = &self.state {
                 operators.iter_mut().for_each(|operator| names::keep_only(operator, state));
             }
-            for (operator, _) in now {
-                let uid = &operator.uid;
-                let Some(before) = operators.iter().find(|it| it.uid == *uid) else {
-                    note(format_args!("note: --since has no operator {uid:?}, so all its state counts as growth"));
-                    continue;
-                };
-                for gone in before.states.iter().filter(|old| operator.states.iter().all(|it| it.name != old.name)) {
-                    note(format_args!("note: state {:?} of operator {uid:?} has since been dropped", gone.name));
-                }
-            }
             Ok((saved.info().into(), fetch(saved, operators, &scratch.0.join("then"))?))
         });
         fetched.map_err(|failure| match (failure.status(), source.checkpoint) {
@@ -125,5 +116,19 @@ impl Inspect {
             }
             _ => failure,
         })
+    }
+}
+
+/// Says what the figures of growth cannot show.
+fn note_changes(earlier: &[Fetched], now: &[Fetched]) {
+    for (operator, _) in now {
+        let uid = &operator.uid;
+        let Some((before, _)) = earlier.iter().find(|(it, _)| it.uid == *uid) else {
+            note(format_args!("note: --since has no operator {uid:?}, so all its state counts as growth"));
+            continue;
+        };
+        for gone in before.states.iter().filter(|old| operator.states.iter().all(|it| it.name != old.name)) {
+            note(format_args!("note: state {:?} of operator {uid:?} has since been dropped", gone.name));
+        }
     }
 }

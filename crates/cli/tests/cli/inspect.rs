@@ -96,6 +96,26 @@ fn a_leak_stands_out() -> Result<()> {
 }
 
 #[test]
+fn since_notes_what_has_changed_once_it_is_fetched() -> Result<()> {
+    let site = job()?;
+    site.run("rewrite checkpoints later --operator shop --drop-state mean").text();
+    site.run("rewrite checkpoints earlier --operator audit --rename-to former").text();
+    let outcome = site.run("inspect later --since earlier");
+    assert_eq!(outcome.status, Some(0), "{outcome:?}");
+    let notes = [
+        r#"note: --since has no operator "audit", so all its state counts as growth"#,
+        r#"note: state "mean" of operator "shop" has since been dropped"#,
+    ];
+    assert_eq!(Vec::from_iter(outcome.err.lines()), notes);
+
+    // A fetch that fails may be tried again, so it must leave no notes behind.
+    std::fs::remove_dir_all(site.path("earlier/data"))?;
+    let outcome = site.run("inspect later --since earlier").fails(1, &["is missing"]);
+    assert!(!outcome.err.contains("note:"), "{outcome:?}");
+    Ok(())
+}
+
+#[test]
 fn a_key_with_many_timers_is_found_among_more_keys_than_are_kept() -> Result<()> {
     let site = Site::new();
     let mut store = site.builder::<str>().max_parallelism(1).open()?;
