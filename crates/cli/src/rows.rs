@@ -1,11 +1,13 @@
 //! `siltstone get` and `siltstone dump`, on a checkpoint or on one file.
 
-use std::io::{self, IsTerminal};
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Seek, SeekFrom};
+use std::path::Path;
 
 use clap::Args;
 use indicatif::ProgressBar;
 use siltstone::codec::Shape;
-use siltstone::engine::KeyGroups;
+use siltstone::engine::{FileId, KeyGroups};
 use siltstone::inspect::{Entry, Request, Saved, StateInfo, View, view_of_file};
 
 use crate::failure::{Failure, Result, Status};
@@ -37,8 +39,9 @@ impl Rows {
             return Err(Failure::usage(problem, "leave out --operator and --checkpoint"));
         }
         let view = view_of_file(path, &scratch.0).map_err(|error| match Failure::from(error) {
-            failure if failure.status() == Status::Damaged => failure.advise(
-                "it may be no SST or data file at all; give one of those, or the directory that holds the checkpoints",
+            failure if failure.status() == Status::Damaged && !is_ours(path) => Failure::usage(
+                format_args!("{} is no SST or data file, or has lost its end", path.display()),
+                "give one of those, or the directory that holds the checkpoints",
             ),
             failure => failure,
         })?;
@@ -47,6 +50,19 @@ impl Rows {
         }
         Ok(Some(view))
     }
+}
+
+/// Whether a file that cannot be read is a damaged one of ours: by its name, or by the magic bytes that end it.
+fn is_ours(path: &Path) -> bool {
+    let ending = || -> io::Result<[u8; 8]> {
+        let (mut file, mut ending) = (File::open(path)?, [0; 8]);
+        file.seek(SeekFrom::End(-8))?;
+        file.read_exact(&mut ending).map(|()| ending)
+    };
+    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    FileId::of_file_name(name).is_some()
+        || name.ends_with(".data")
+        || ending().is_ok_and(|ending| matches!(&ending, b"SILT.SST" | b"SILT.OBJ"))
 }
 
 /// Prints the entries of `state`, or of all states, that `wanted` accepts.

@@ -57,6 +57,22 @@ fn verify_names_all_damage_and_the_way_back() -> Result<()> {
 }
 
 #[test]
+fn a_damaged_file_is_told_from_a_foreign_one() -> Result<()> {
+    let site = job()?;
+    let (name, mut bytes) = site.files("checkpoints/data").pop_first().unwrap();
+    for (name, status, phrase) in [(&*name, 1, "is damaged"), ("renamed", 2, "has lost its end")] {
+        fs::write(site.path(name), &bytes[..bytes.len() - 1])?;
+        site.run(&format!("dump {name}")).fails(status, &[phrase]);
+    }
+    // The last byte before the trailer.
+    let at = bytes.len() - 37;
+    bytes[at] ^= 1;
+    fs::write(site.path("renamed"), bytes)?;
+    site.run("dump renamed").fails(1, &["is damaged"]);
+    Ok(())
+}
+
+#[test]
 fn gc_deletes_only_what_it_is_told_to() -> Result<()> {
     let site = Site::new();
     let mut coordinator = Coordinator::builder(site.path("checkpoints")).operator("main", 128).open()?;

@@ -47,7 +47,7 @@ fn other_slips_are_explained_too() -> Result<()> {
     fs::write(site.path("notes.txt"), "no state here")?;
     fs::write(site.path("nothing.txt"), "")?;
     site.run("savepoint checkpoints saved").text();
-    let cases: [(&str, i32, &[&str]); 24] = [
+    let cases: [(&str, i32, &[&str]); 25] = [
         ("savepoint checkpoints ", 2, &["the path is empty"]),
         ("savepoint checkpoints checkpoints/data/x", 2, &["a store's own files", "a new directory"]),
         ("savepoint checkpoints work-0", 2, &["a store's own files"]),
@@ -68,8 +68,9 @@ fn other_slips_are_explained_too() -> Result<()> {
         ("get checkpoints orders user-1 --map-key 0", 3, &["no such entry"]),
         ("gc saved --delete", 2, &["is a savepoint", "delete its whole folder"]),
         ("verify notes.txt", 2, &["is a file", "`dump`"]),
-        ("dump notes.txt", 1, &["no SST or data file"]),
-        ("dump nothing.txt", 1, &["no SST or data file"]),
+        ("dump notes.txt", 2, &["no SST or data file"]),
+        ("dump nothing.txt", 2, &["no SST or data file"]),
+        ("get notes.txt mean 00", 2, &["no SST or data file"]),
         ("savepoint checkpoints notes.txt", 2, &["is a file", "a new directory"]),
         ("dump checkpoints --scratch nowhere", 2, &["must exist"]),
     ];
