@@ -133,6 +133,21 @@ impl Table {
         Refusal::unavailable([vec![message], self.problems()].concat().join("; "))
     }
 
+    /// Whether the servers that are up have all key groups of an operator, each as far as it has come. Otherwise one
+    /// that is down may know of more states.
+    fn sees_all_of(&self, uid: &str) -> bool {
+        self.floors.get(uid).into_iter().flatten().any(|(count, floors)| {
+            let mut seen = vec![false; floors.len()];
+            let operators = self.claims().map(|(_, claim)| &claim.operator);
+            for operator in operators.filter(|it| it.uid == uid && it.max_parallelism == *count) {
+                for group in operator.key_groups.iter().map(|group| usize::from(group.0)) {
+                    seen[group] |= operator.checkpoint.map_or(0, |id| id.0) >= floors[group];
+                }
+            }
+            !seen.contains(&false)
+        })
+    }
+
     /// Of several servers that claim the key, the one with the highest checkpoint, and then the last to be added.
     pub(super) fn owner(&self, read: &Read) -> Result<Owner, Refusal> {
         let claims = || self.claims().filter(|(_, claim)| claim.operator.uid == read.operator);
@@ -146,7 +161,14 @@ impl Table {
         }
         let states = claims().flat_map(|(_, it)| it.states.iter().map(|state| (it.operator.checkpoint, state)));
         let newest = states.filter(|(_, state)| state.name == read.state).max_by_key(|(checkpoint, _)| *checkpoint);
-        let (_, state) = newest.ok_or_else(|| read.unknown_state(claims().flat_map(|(_, claim)| &claim.states)))?;
+        let Some((_, state)) = newest else {
+            let Read { operator, state, .. } = read;
+            return Err(if self.problems().is_empty() || self.sees_all_of(operator) {
+                read.unknown_state(claims().flat_map(|(_, claim)| &claim.states))
+            } else {
+                self.unavailable(format!("no server that is up has state {state:?} of operator {operator:?}"))
+            });
+        };
         let keys = read.keys(state)?;
         let group = |claim: &Claim| read.request(&keys).group(claim.operator.max_parallelism);
         let owners = claims().filter(|(_, claim)| claim.operator.key_groups.contains(group(claim)));

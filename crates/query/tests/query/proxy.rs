@@ -132,6 +132,26 @@ fn it_says_why_it_gives_up() {
 }
 
 #[test]
+fn a_state_that_only_a_down_server_may_have_is_unavailable_and_not_unknown() {
+    let mut jobs = [0, 1].map(|index| Job::with(|builder| builder.subtask(index, 2)));
+    jobs[1].store.register(ValueState::<u8>::new("late").queryable()).unwrap();
+    jobs.iter_mut().for_each(Job::checkpoint);
+    let (first, port, dead) = (jobs[0].serve(), Port::reserve(), Port::reserve());
+    let proxy = proxy(hasty(), &[first.address(), port.address, dead.address]);
+    let ask = |state: &str| get(proxy.address(), &format!("/v1/get?state={state}&key={}", jobs[1].own_key()));
+    eventually("it says that the state is unavailable", || {
+        let response = ask("late");
+        assert!(matches!(response.status, 503 | 504), "{response:?}");
+        response.status == 503 && response.body.contains(r#"no server that is up has state \"late\""#)
+    });
+
+    let _second = port.start(Server::builder().reader(jobs[1].reader.clone()));
+    eventually("it answers", || ask("late").status == 200);
+    // All key groups are served now, so the server that is still down cannot have it.
+    eventually("it names the mistake", || ask("ltae").status == 404);
+}
+
+#[test]
 fn a_server_that_hangs_holds_up_no_other() {
     let (job, silent) = (job_at(1), TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap());
     let server = job.serve();
