@@ -27,5 +27,5 @@ pub use proxy::{Proxy, ProxyBuilder};
 pub use server::{Server, ServerBuilder};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/queries.md")]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 struct QueriesPage;

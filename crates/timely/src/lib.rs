@@ -1,4 +1,5 @@
-#![doc = include_str!("../../../docs/timely.md")]
+// Packaging moves the page, and rewrites this variable.
+#![doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 #![deny(missing_docs, unreachable_pub, unsafe_code)]
 #![warn(missing_debug_implementations)]
 
