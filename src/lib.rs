@@ -1,4 +1,16 @@
 #![doc = include_str!("../README.md")]
+//!
+//! ## Where to start
+//!
+//! | To | See |
+//! |---|---|
+//! | open a store, and checkpoint it | [`Store`], [`Builder`], [`Budget`] |
+//! | keep state for each key | [`ValueState`], [`ListState`], [`MapState`], [`ReducingState`], [`AggregatingState`], [`TimerState`] |
+//! | keep state for the whole store | [`OperatorListState`], [`BroadcastState`] |
+//! | let state expire, or change its type | [`Ttl`], [`Descriptor::migrate_from`], [`codec`] |
+//! | run a job with several stores | [`Coordinator`], [`key_group`] |
+//! | read from another thread, or from a checkpoint | [`Reader`], [`Query`], [`inspect`] |
+//! | host the store at the level of bytes | [`engine`], [`fs`] |
 #![deny(missing_docs, unreachable_pub, unsafe_code)]
 #![warn(missing_debug_implementations)]
 

@@ -9,13 +9,15 @@ use crate::budget::{Budget, catching_panics};
 use crate::error::Result;
 use crate::sync::Mutex;
 
-/// How far the files of one checkpoint have been uploaded or downloaded. Bytes are counted before compression.
+/// How far the files of one checkpoint have been uploaded or downloaded.
+///
+/// Bytes are counted before compression, except where stored files are only copied or verified.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
     /// The checkpoint.
     pub id: CheckpointId,
-    /// Whether it is being restored rather than taken.
+    /// Whether its files are being read rather than written.
     pub restoring: bool,
     /// What has been moved so far.
     pub done_bytes: u64,

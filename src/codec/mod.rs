@@ -1,10 +1,13 @@
 //! Turns typed keys and values into bytes and back, and describes the types so that a change is noticed.
 //!
-//! One serde encoder and one decoder serve two wire formats: `ordered` for keys and `compact` for values. Neither
-//! format names its types or fields, so two things must stay true:
-//!
-//! 1. Bytes are decoded only as a type whose [`Shape`] equals the one they were written with.
-//! 2. A type is used only after its shape was obtained, since that is when unsuitable types are refused.
+//! Values go through a [`Codec`], which is [`Serde`] unless a descriptor [names another](crate::Descriptor::codec).
+//! Keys, namespaces and map keys always have one encoding, which sorts as a derived `Ord` does.
+
+// One serde encoder and one decoder serve two wire formats: `ordered` for keys and `compact` for values. Neither
+// format names its types or fields, so two things must stay true:
+//
+// 1. Bytes are decoded only as a type whose `Shape` equals the one they were written with.
+// 2. A type is used only after its shape was obtained, since that is when unsuitable types are refused.
 
 mod byte;
 mod compact;
@@ -32,6 +35,36 @@ pub use shape::Shape;
 /// Converts values of type `T` to and from the bytes that are stored.
 ///
 /// [`Serde`] is the default. Implement this trait for types that it refuses, or to use another wire format.
+///
+/// ```
+/// use serde_json::{Value, json};
+/// use siltstone::ValueState;
+/// use siltstone::codec::{Codec, CodecError, Shape};
+///
+/// #[derive(Clone, Copy)]
+/// struct Json;
+///
+/// impl Codec<Value> for Json {
+///     fn encode(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), CodecError> {
+///         serde_json::to_writer(out, value).map_err(CodecError::new)
+///     }
+///
+///     fn decode(&self, bytes: &[u8]) -> Result<Value, CodecError> {
+///         serde_json::from_slice(bytes).map_err(CodecError::new)
+///     }
+///
+///     fn shape(&self) -> Result<Shape, CodecError> {
+///         Ok(Shape::opaque("json"))
+///     }
+/// }
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let mut store = siltstone::Store::<str>::builder(dir.path()).open()?;
+/// let profile = store.register(ValueState::<Value>::new("profile").codec(Json))?;
+/// store.key("ada").state(profile).set(&json!({ "city": "London" }))?;
+/// assert_eq!(store.key("ada").state(profile).get()?, Some(json!({ "city": "London" })));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait Codec<T>: Send + Sync + 'static {
     /// Appends the encoding of `value` to `out`, without touching the bytes already there.
     fn encode(&self, value: &T, out: &mut Vec<u8>) -> Result<(), CodecError>;

@@ -24,6 +24,43 @@ pub type AggregatingState<A, N = (), C = Serde> = Descriptor<AggregatingKind<A>,
 pub type AggregatingHandle<A, N = (), C = Serde> = Handle<AggregatingKind<A>, <A as Aggregate>::Accumulator, N, C>;
 
 /// Folds inputs into an accumulator, which is what gets stored.
+///
+/// ```
+/// use siltstone::{Aggregate, AggregatingState};
+///
+/// #[derive(Clone, Copy)]
+/// struct Mean;
+///
+/// impl Aggregate for Mean {
+///     type Input = f64;
+///     type Accumulator = (f64, u32);
+///     type Output = f64;
+///
+///     fn create(&self) -> (f64, u32) {
+///         (0.0, 0)
+///     }
+///
+///     fn add(&self, total: &mut (f64, u32), input: f64) {
+///         *total = (total.0 + input, total.1 + 1);
+///     }
+///
+///     fn merge(&self, first: (f64, u32), second: (f64, u32)) -> (f64, u32) {
+///         (first.0 + second.0, first.1 + second.1)
+///     }
+///
+///     fn result(&self, (sum, count): (f64, u32)) -> f64 {
+///         sum / f64::from(count)
+///     }
+/// }
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let mut store = siltstone::Store::<str>::builder(dir.path()).open()?;
+/// let delay = store.register(AggregatingState::<Mean>::new("delay", Mean))?;
+/// store.key("JFK").state(delay).add(1.0)?;
+/// store.key("JFK").state(delay).add(4.0)?;
+/// assert_eq!(store.key("JFK").state(delay).get()?, Some(2.5));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait Aggregate {
     /// What is added.
     type Input;

@@ -219,6 +219,8 @@ impl<S, T, N: ?Sized, C> fmt::Debug for Descriptor<S, T, N, C> {
 
 /// A registered keyed state. It is `Copy` if its codec and its function are, and works only with the store that
 /// returned it. Aliases such as [`ValueHandle`](crate::ValueHandle) name its type.
+///
+/// With any other store, and after its state is dropped or migrated, reads and writes fail with [`Error::Invalid`].
 pub struct Handle<S, T, N: ?Sized = (), C = Serde> {
     pub(super) id: StateId,
     pub(super) rules: ReadRules,

@@ -254,9 +254,8 @@ impl<'k, M: Key + ?Sized, T, C: Codec<T>> Map<'k, M, T, C> {
 }
 
 /// The entries of a [`Map`], in key order. It ends after a failure to read.
-///
-/// It reads a batch at a time and holds nothing of the engine in between. In the scratch buffers, `batch` has each
-/// entry's key, stamp and value, `ends` has where each key and each value ends, and `map_key` is where to resume.
+// It reads a batch at a time and holds nothing of the engine in between. In the scratch buffers, `batch` has each
+// entry's key, stamp and value, `ends` has where each key and each value ends, and `map_key` is where to resume.
 #[derive(Debug)]
 #[must_use = "an iterator does nothing until it is consumed"]
 pub struct MapIter<'m, 'k, M: ?Sized, T, C = Serde> {

@@ -10,18 +10,27 @@ use crate::error::Error;
 
 /// A kind of state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs, reason = "each is named after its descriptor")]
 #[non_exhaustive]
 pub enum Role {
+    /// A [`ValueState`](crate::ValueState).
     Value,
+    /// A [`ListState`](crate::ListState).
     List,
+    /// A [`MapState`](crate::MapState).
     Map,
+    /// A [`ReducingState`](crate::ReducingState).
     Reducing,
+    /// An [`AggregatingState`](crate::AggregatingState).
     Aggregating,
+    /// A [`TimerState`](crate::TimerState) in event time.
     EventTimers,
+    /// One in processing time.
     ProcessingTimers,
+    /// An [`OperatorListState`](crate::OperatorListState) that a rescale deals out.
     SplitList,
+    /// One that each store gets whole.
     UnionList,
+    /// A [`BroadcastState`](crate::BroadcastState).
     Broadcast,
 }
 

@@ -35,6 +35,25 @@ use crate::fs::{Clock, Fs, monotonic_now};
 ///
 /// The checkpoint is the commit: after a crash or a drop, the store opens at its last completed checkpoint, with the
 /// source position that was saved in it. It never checkpoints by itself.
+///
+/// ```
+/// use siltstone::{Store, ValueState};
+/// # let dir = tempfile::tempdir()?;
+/// # let clicks = ["ada", "bob", "ada"];
+///
+/// let mut store = Store::<str>::builder(dir.path()).open()?;
+/// let visits = store.register(ValueState::<u64>::new("visits"))?;
+/// let resumed_at = store.position::<usize>()?.unwrap_or(0);
+/// for (offset, user) in clicks.into_iter().enumerate().skip(resumed_at) {
+///     store.key(user).state(visits).update(|n| n.unwrap_or(0) + 1)?;
+///     if store.checkpoint_due() {
+///         store.checkpoint(&(offset + 1))?;
+///     }
+/// }
+/// store.checkpoint(&clicks.len())?;
+/// store.close()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Store<K: ?Sized> {
     pub(super) engine: Engine,
     pub(super) checkpointer: Checkpointer,
@@ -78,7 +97,7 @@ impl<K: Key + ?Sized> Store<K> {
     ///
     /// It fails if the state is stored with other types and the descriptor has no migration from them, or if the
     /// codec could not read back what it writes. The TTL may differ from the stored one. A stored state that is never
-    /// registered is kept.
+    /// registered is kept. If you register a state twice with different TTLs, use only the later handle.
     pub fn register<S: Kind<T, C>, T, N: Key + ?Sized, C: Codec<T>>(
         &mut self,
         descriptor: Descriptor<S, T, N, C>,
@@ -118,8 +137,9 @@ impl<K: Key + ?Sized> Store<K> {
         keyed.chain(self.operator.names().map(String::from)).collect()
     }
 
-    /// Drops a state of any kind with all that it holds, and returns whether it existed. Its handles stop working,
-    /// and its name is free for a new state. Like any change, it lasts once a checkpoint has completed.
+    /// Drops a state of any kind with all that it holds, and returns whether it existed. Its handles fail with
+    /// [`Error::Invalid`], also once the name is used for a new state. Like any change, it lasts once a checkpoint has
+    /// completed.
     pub fn drop_state(&mut self, name: &str) -> bool {
         self.event_time.timers.retain(|(other, _)| other != name);
         self.views.mark(name, false);

@@ -1,7 +1,25 @@
 //! Queryable state for [Siltstone](siltstone), over HTTP and JSON.
 //!
 //! A [`Server`] runs beside each store, a [`Proxy`] sends each key to the server that has it, and a [`Client`] lets a
-//! [`siltstone::Query`] read from either. `docs/queries.md` has examples, the routes and the limits.
+//! [`siltstone::Query`] read from either. `docs/queries.md` has the routes and the limits.
+//!
+//! ```
+//! use siltstone::{Query, Store, ValueState};
+//! use siltstone_query::{Client, Server};
+//! # let dir = tempfile::tempdir()?;
+//!
+//! const VISITS: ValueState<u64> = ValueState::new("visits").queryable();
+//!
+//! let mut store = Store::<str>::builder(dir.path()).open()?;
+//! let visits = store.register(VISITS)?;
+//! let server = Server::builder().reader(store.reader()?).start()?;
+//! store.key("ada").state(visits).set(&3)?;
+//! store.checkpoint(&())?.wait()?;
+//!
+//! let client = Client::new(&server.address().to_string())?;
+//! assert_eq!(Query::new(VISITS)?.get(&client, "ada")?, Some(3));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 #![deny(missing_docs, unreachable_pub, unsafe_code)]
 #![warn(missing_debug_implementations)]
 
