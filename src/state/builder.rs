@@ -105,7 +105,8 @@ impl<K: Key + ?Sized> Builder<K> {
     }
 
     /// The number of key groups, up to 32,768, which bounds how many stores the job can ever be split into. The
-    /// default is 128. Once there is a checkpoint, only a [rewrite](crate::inspect::Rewrite::max_parallelism) changes it.
+    /// default is 128. Once there is a checkpoint, only a [rewrite](crate::inspect::Rewrite::max_parallelism)
+    /// changes it.
     pub fn max_parallelism(self, key_groups: u16) -> Self {
         Self { subtask: Subtask { max_parallelism: key_groups, ..self.subtask }, ..self }
     }
