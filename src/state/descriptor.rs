@@ -1,6 +1,7 @@
 //! Declaring a state, and the handle that registering it gives.
 
 use std::borrow::Cow;
+use std::convert::Infallible;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::{fmt, mem};
@@ -67,8 +68,12 @@ impl<T> Clone for Migration<T> {
 }
 
 impl<T> Migration<T> {
-    pub(super) fn new<Old>(codec: impl Codec<Old>, convert: impl Fn(Old) -> T + Send + Sync + 'static) -> Self {
-        Self { shape: codec.shape(), decode: Arc::new(move |bytes| codec.decode(bytes).map(&convert)) }
+    pub(super) fn new<Old, E: fmt::Display>(
+        codec: impl Codec<Old>,
+        convert: impl Fn(Old) -> Result<T, E> + Send + Sync + 'static,
+    ) -> Self {
+        let shape = codec.shape();
+        Self { shape, decode: Arc::new(move |bytes| convert(codec.decode(bytes)?).map_err(CodecError::new)) }
     }
 }
 
@@ -76,6 +81,7 @@ impl<T> Migration<T> {
 ///
 /// Create one through an alias such as [`ValueState`](crate::ValueState), and pass it to
 /// [`Store::register`](crate::Store::register).
+#[must_use = "a descriptor does nothing until it is registered"]
 pub struct Descriptor<S, T, N: ?Sized = (), C = Serde> {
     pub(super) name: Cow<'static, str>,
     pub(super) ttl: Option<Ttl>,
@@ -116,13 +122,11 @@ impl<S: Copy, T, N: ?Sized> Descriptor<S, T, N> {
 
 impl<S, T, N: ?Sized, C> Descriptor<S, T, N, C> {
     /// Replaces the name, for one that is not known at compile time.
-    #[must_use]
     pub fn named(self, name: impl Into<String>) -> Self {
         Self { name: Cow::Owned(name.into()), ..self }
     }
 
     /// Lets the items expire. Without this they live until they are removed.
-    #[must_use]
     pub const fn ttl(mut self, ttl: Ttl) -> Self {
         self.ttl = Some(ttl);
         self
@@ -130,7 +134,6 @@ impl<S, T, N: ?Sized, C> Descriptor<S, T, N, C> {
 
     /// Lets a query server answer from this state. The mark is saved in checkpoints. A [`Reader`](crate::Reader) in
     /// the same process needs none.
-    #[must_use]
     pub const fn queryable(mut self) -> Self {
         self.queryable = true;
         self
@@ -139,7 +142,6 @@ impl<S, T, N: ?Sized, C> Descriptor<S, T, N, C> {
     /// If the items are stored as `Old`, registering rewrites each through `convert`, and keeps its TTL stamp.
     ///
     /// Declare one migration for each type that may still be stored. None runs if the stored type is already `T`.
-    #[must_use]
     pub fn migrate_from<Old: Serialize + DeserializeOwned>(
         self,
         convert: impl Fn(Old) -> T + Send + Sync + 'static,
@@ -148,11 +150,42 @@ impl<S, T, N: ?Sized, C> Descriptor<S, T, N, C> {
     }
 
     /// Like [`Self::migrate_from`], for items that were stored through `codec`.
-    #[must_use]
     pub fn migrate_from_codec<Old>(
-        mut self,
+        self,
         codec: impl Codec<Old>,
         convert: impl Fn(Old) -> T + Send + Sync + 'static,
+    ) -> Self {
+        self.try_migrate_from_codec(codec, move |old| Ok::<_, Infallible>(convert(old)))
+    }
+
+    /// Like [`Self::migrate_from`], for a conversion that can fail. Registering then fails with [`Error::Codec`], and
+    /// the state stays as it was.
+    ///
+    /// ```
+    /// use siltstone::{Store, ValueState};
+    /// # let dir = tempfile::tempdir()?;
+    ///
+    /// let mut store = Store::<str>::builder(dir.path()).open()?;
+    /// let age = store.register(ValueState::<String>::new("age"))?;
+    /// store.key("ada").state(age).set(&"unknown".to_owned())?;
+    ///
+    /// let parsed = ValueState::<u8>::new("age").try_migrate_from(|text: String| text.parse::<u8>());
+    /// assert!(store.register(parsed).is_err());
+    /// assert_eq!(store.key("ada").state(age).get()?.as_deref(), Some("unknown"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn try_migrate_from<Old: Serialize + DeserializeOwned, E: fmt::Display>(
+        self,
+        convert: impl Fn(Old) -> Result<T, E> + Send + Sync + 'static,
+    ) -> Self {
+        self.try_migrate_from_codec(Serde, convert)
+    }
+
+    /// Like [`Self::try_migrate_from`], for items that were stored through `codec`.
+    pub fn try_migrate_from_codec<Old, E: fmt::Display>(
+        mut self,
+        codec: impl Codec<Old>,
+        convert: impl Fn(Old) -> Result<T, E> + Send + Sync + 'static,
     ) -> Self {
         self.migrations.push(Migration::new(codec, convert));
         self
@@ -186,6 +219,8 @@ impl<S, T, N: ?Sized, C> fmt::Debug for Descriptor<S, T, N, C> {
 
 /// A registered keyed state. It is `Copy` if its codec and its function are, and works only with the store that
 /// returned it. Aliases such as [`ValueHandle`](crate::ValueHandle) name its type.
+///
+/// With any other store, and after its state is dropped or migrated, reads and writes fail with [`Error::Invalid`].
 pub struct Handle<S, T, N: ?Sized = (), C = Serde> {
     pub(super) id: StateId,
     pub(super) rules: ReadRules,

@@ -17,6 +17,7 @@ mod order;
 mod prefetch;
 mod readers;
 mod reporting;
+mod traits;
 
 use std::fmt::Debug;
 use std::time::Duration;

@@ -30,7 +30,7 @@ fn queries_get_exact_values_under_any_names() {
     assert_eq!(Vec::from_iter(read.into_iter().map(f64::to_bits)), values.map(f64::to_bits));
     let (map, visits) = (Query::new(MAP).unwrap(), Query::new(VISITS).unwrap());
     assert_eq!(map.get_in(&client, NAME, &-1).unwrap(), [(String::new(), u128::MAX), ("b".to_owned(), 2)]);
-    assert_eq!(["", "c"].map(|map_key| map.entry(&client, NAME, &-1, map_key).unwrap()), [Some(u128::MAX), None]);
+    assert_eq!(["", "c"].map(|map_key| map.entry_in(&client, NAME, &-1, map_key).unwrap()), [Some(u128::MAX), None]);
     assert_eq!([&client, &client.fresh()].map(|client| visits.get(client, NAME).unwrap()), [Some(1), Some(2)]);
     assert_eq!(visits.get(&client, "bob").unwrap(), None);
     assert_eq!(client.read(Request::new("visits", b"", b"")).unwrap().checkpoint, Some(CheckpointId(1)));
@@ -48,7 +48,7 @@ fn other_types_than_the_stored_ones_are_an_error() {
         Query::new(ListState::<u64>::new("visits")).unwrap().get(&client, "ada").unwrap_err(),
         Query::new(VISITS).unwrap().get(&client, &7_u32).unwrap_err(),
     ] {
-        assert!(matches!(error, Error::State(siltstone::Error::Incompatible(_))), "{error}");
+        assert!(matches!(error, Error::Store(siltstone::Error::Incompatible(_))), "{error}");
     }
     let error = Query::new(VISITS.named("vists")).unwrap().get(&client, "ada").unwrap_err();
     assert!(matches!(&error, Error::Refused { status: 404, message, .. } if message.contains("visits")), "{error}");
@@ -102,7 +102,7 @@ fn foreign_and_oversized_replies_are_errors() {
         ("404 Not Found", "<html>", "it gave no reason"),
         ("500 Oops", r#"{"error":"a\u001b[2Jb"}"#, "500: a [2Jb"),
     ] {
-        let client = Client::builder(&url(mock(status, body))).timeout(PATIENCE).reply_bytes(100).build().unwrap();
+        let client = Client::builder(&url(mock(status, body))).timeout(PATIENCE).reply_bytes_max(100).build().unwrap();
         let error = Query::new(VISITS).unwrap().get(&client, "ada").unwrap_err().to_string();
         assert!(error.contains(part), "{error}");
     }

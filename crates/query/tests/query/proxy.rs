@@ -11,12 +11,12 @@ use siltstone_query::{Limits, Proxy, Server};
 use crate::support::{Job, Port, VISITS, client, eventually, get, mock, patient, url, visits};
 
 fn proxy(limits: Limits, servers: &[SocketAddr]) -> Proxy {
-    Proxy::builder().limits(limits).servers(servers.iter().copied().map(url).collect()).start().unwrap()
+    Proxy::builder().limits(limits).servers(servers.iter().copied().map(url)).start().unwrap()
 }
 
 /// For tests in which the proxy has to give up.
 fn hasty() -> Limits {
-    Limits { time: Duration::from_millis(200), ..patient() }
+    patient().time(Duration::from_millis(200))
 }
 
 /// A busy machine can make a hasty proxy give up for other reasons first. It must never answer, though.
@@ -129,6 +129,26 @@ fn it_says_why_it_gives_up() {
     );
     assert!(proxy.set_servers(vec!["ftp://localhost".to_owned()]).is_err());
     eventually("the other half answers", || visits(proxy.address(), &half.own_key()).status == 200);
+}
+
+#[test]
+fn a_state_that_only_a_down_server_may_have_is_unavailable_and_not_unknown() {
+    let mut jobs = [0, 1].map(|index| Job::with(|builder| builder.subtask(index, 2)));
+    jobs[1].store.register(ValueState::<u8>::new("late").queryable()).unwrap();
+    jobs.iter_mut().for_each(Job::checkpoint);
+    let (first, port, dead) = (jobs[0].serve(), Port::reserve(), Port::reserve());
+    let proxy = proxy(hasty(), &[first.address(), port.address, dead.address]);
+    let ask = |state: &str| get(proxy.address(), &format!("/v1/get?state={state}&key={}", jobs[1].own_key()));
+    eventually("it says that the state is unavailable", || {
+        let response = ask("late");
+        assert!(matches!(response.status, 503 | 504), "{response:?}");
+        response.status == 503 && response.body.contains(r#"no server that is up has state \"late\""#)
+    });
+
+    let _second = port.start(Server::builder().reader(jobs[1].reader.clone()));
+    eventually("it answers", || ask("late").status == 200);
+    // All key groups are served now, so the server that is still down cannot have it.
+    eventually("it names the mistake", || ask("ltae").status == 404);
 }
 
 #[test]
