@@ -91,6 +91,7 @@ impl Budget {
 
     /// A budget without threads, for deterministic tests. Background work runs on the caller's thread: in
     /// [`Self::run_job`], and inside any call that would otherwise wait for it.
+    #[doc(hidden)]
     pub fn simulated(limit_bytes: usize) -> Self {
         Self::with_workers(limit_bytes, Workers::simulated())
     }
@@ -156,11 +157,13 @@ impl Budget {
 
     /// In a [simulated](Self::simulated) budget, runs one waiting job and returns whether there was one. `choice`
     /// picks among flushes, compactions and uploads.
+    #[doc(hidden)]
     pub fn run_job(&self, choice: usize) -> bool {
         self.0.workers.run_job(choice)
     }
 
     /// In a [simulated](Self::simulated) budget, acts as if every pending interval had passed.
+    #[doc(hidden)]
     pub fn fire_timers(&self) {
         self.0.workers.fire_timers();
     }

@@ -43,7 +43,8 @@ impl Folder {
     }
 
     pub(super) fn newest_attempt(&self) -> Result<Option<Attempt>> {
-        Ok(self.list(COMMITS)?.into_iter().filter(|name| !matches!(name, Name::Draft(_))).map(Name::attempt).max())
+        let names = self.list(EPOCHS)?.into_iter().chain(self.list(COMMITS)?);
+        Ok(names.filter(|name| matches!(name, Name::Witness(_) | Name::Record(_))).map(Name::attempt).max())
     }
 
     /// The newest record. One that is damaged or gone is an error, never a reason to take an older one.
@@ -86,7 +87,8 @@ impl Folder {
     }
 
     pub(super) fn highest_claim(&self) -> Result<Option<Epoch>> {
-        Ok(self.list(EPOCHS)?.into_iter().map(|name| name.attempt().epoch).max())
+        let claims = self.list(EPOCHS)?.into_iter().filter(|name| matches!(name, Name::Claim(_)));
+        Ok(claims.map(|name| name.attempt().epoch).max())
     }
 
     pub(super) fn check_epoch(&self, epoch: Epoch) -> Result<()> {

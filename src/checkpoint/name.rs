@@ -40,7 +40,8 @@ pub(super) struct Attempt {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Name {
-    /// An empty file that says that a record was there, so that its loss is noticed.
+    /// An empty file that says that a record was there, so that its loss is noticed. It is in another folder, so that
+    /// the loss of a whole folder is noticed too.
     Witness(Attempt),
     /// A commit record that is still being written.
     Draft(Attempt),
@@ -78,8 +79,8 @@ impl Name {
 
     pub(super) fn folder(self) -> &'static str {
         match self {
-            Self::Claim(_) => EPOCHS,
-            Self::Record(_) | Self::Draft(_) | Self::Witness(_) => COMMITS,
+            Self::Claim(_) | Self::Witness(_) => EPOCHS,
+            Self::Record(_) | Self::Draft(_) => COMMITS,
             Self::Data(..) => DATA,
         }
     }

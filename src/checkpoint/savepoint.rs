@@ -44,7 +44,7 @@ pub(crate) struct SavepointWriter {
 impl SavepointWriter {
     pub(super) fn new(target: Folder, of: &Commit, transfers: Transfers) -> Result<Self> {
         check_vacant(&target)?;
-        target.0.prepare(&[COMMITS, DATA])?;
+        target.0.prepare(&[EPOCHS, COMMITS, DATA])?;
         let (retained, parts) = Default::default();
         let savepoint = Commit { is_savepoint: true, origin: None, retained, parts, ..*of };
         Ok(Self { target, savepoint, transfers, written: Vec::new() })

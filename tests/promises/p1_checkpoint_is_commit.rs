@@ -214,10 +214,21 @@ fn retention_keeps_that_many_and_each_restores() -> Result<()> {
     for (record, position) in rig.records().iter().rev().zip([120, 100, 80]) {
         assert_eq!(rolled_back.restored()?, position);
         rolled_back.fs.delete(record);
-        rolled_back.fs.delete(record.with_extension("witness"));
+        rolled_back.fs.delete(record.with_extension("witness").to_string_lossy().replace("commits", "epochs"));
     }
     let report = rig.job()?.commit_at(130)?;
     assert_eq!((rig.records().len(), rig.fs.files(DATA).len()), (1, report.total().files), "retention was lowered");
+    Ok(())
+}
+
+#[test]
+fn a_location_that_lost_all_its_records_is_no_empty_store() -> Result<()> {
+    let rig = Rig::new();
+    rig.job()?.commit_at(20)?;
+    let moved = rig.elsewhere();
+    moved.fs.files(rig.records()[0].parent().unwrap()).into_keys().for_each(|path| moved.fs.delete(path));
+    assert!(moved.restored().unwrap_err().to_string().contains(".checkpoint"));
+    assert_eq!(moved.fs.files(DATA).len(), rig.fs.files(DATA).len());
     Ok(())
 }
 
