@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use crate::durable::Durable;
 use crate::sessions::Session;
 
 pub type Key = [u8; 10];
@@ -85,7 +86,7 @@ impl Setup {
 }
 
 /// A store with one writer. It gets only the calls that belong to the [`States`] it was opened for.
-pub trait Engine: Sized {
+pub trait Engine: Durable + Sized {
     fn open(setup: &Setup) -> Result<Self>;
 
     /// Advances the clock by which values expire. It starts at zero.
@@ -141,17 +142,4 @@ pub trait Engine: Sized {
 
     /// Visits the elements of each of a key's sessions, then clears the sessions and their lists.
     fn drain_sessions(&mut self, key: &Key, visit: impl FnMut(&Session, &Element)) -> Result<()>;
-
-    /// Starts a checkpoint of everything written so far. It may queue behind earlier ones.
-    fn checkpoint(&mut self) -> Result<()>;
-
-    /// Blocks until every checkpoint that was started is durable. This is timed, also after workloads that only read.
-    fn wait(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    /// Blocks until no background work is running or due. This is not timed.
-    fn settle(&mut self) -> Result<()> {
-        Ok(())
-    }
 }

@@ -8,6 +8,7 @@ mod args;
 mod child;
 mod data;
 mod driver;
+mod durable;
 mod engine;
 mod engines;
 mod measurement;

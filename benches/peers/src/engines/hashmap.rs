@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use foldhash::HashMap;
 
+use crate::durable::Durable;
 use crate::engine::{Element, Engine, Key, MapKey, Setup, Side, Value, Window};
 use crate::sessions::{Session, place};
 
@@ -128,7 +129,9 @@ impl Engine for HashMaps {
         }
         Ok(())
     }
+}
 
+impl Durable for HashMaps {
     fn checkpoint(&mut self) -> Result<()> {
         Ok(())
     }

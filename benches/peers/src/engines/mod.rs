@@ -8,8 +8,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use self::ordered::{Fjall, Lmdb, Ordered, OrderedCells, RocksDb, RocksDbJob, Rows};
-use self::siltstone::{RawStore, Siltstone, SiltstoneCells, SiltstoneJob};
+use self::ordered::{Fjall, Lmdb, Ordered, RocksDb, RocksDbJob, Rows};
+use self::siltstone::{RawStore, SiltstoneCells, SiltstoneJob, SiltstoneStates};
 use crate::args::Args;
 use crate::driver;
 use crate::engine::{Engine, Key};
@@ -21,7 +21,7 @@ pub const BASELINE: &str = "rocksdb-tuned";
 
 /// In running order.
 pub const ENGINES: &[Entry] = &[
-    Entry::of::<Siltstone>("siltstone")
+    Entry::of::<SiltstoneStates>("siltstone")
         .records::<RawStore>()
         .job::<SiltstoneJob>()
         .cells::<SiltstoneCells<Key>, SiltstoneCells<String>>(),
@@ -68,7 +68,7 @@ impl Entry {
     }
 
     const fn ordered<R: Rows>(name: &'static str) -> Self {
-        Self::of::<Ordered<R>>(name).cells::<OrderedCells<R>, OrderedCells<R>>()
+        Self::of::<Ordered<R>>(name).cells::<Ordered<R>, Ordered<R>>()
     }
 
     const fn cells<B: Cells<Key>, T: Cells<String>>(self) -> Self {

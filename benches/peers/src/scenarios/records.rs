@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::durable::Durable;
 use crate::engine::{Key, Setup};
 
 /// The bytes of a completed checkpoint.
@@ -16,7 +17,7 @@ pub struct Uploaded {
 }
 
 /// A store of byte strings, with one writer and one checkpoint at a time.
-pub trait Records: Sized {
+pub trait Records: Durable + Sized {
     /// Resumes, if a store with this setup was dropped right after a checkpoint.
     fn open(setup: &Setup) -> Result<Self>;
 
@@ -25,15 +26,9 @@ pub trait Records: Sized {
 
     fn get(&mut self, key: &Key) -> Result<Option<impl AsRef<[u8]>>>;
 
-    /// The part of a checkpoint that stops the writer.
-    fn checkpoint(&mut self) -> Result<()>;
-
-    /// Blocks until that checkpoint is durable.
-    fn wait(&mut self) -> Result<Uploaded>;
+    /// What the newest checkpoint took, once it has been waited for.
+    fn uploaded(&self) -> Result<Uploaded>;
 
     /// Blocks while the store compacts of its own accord, as it would in the interval between two checkpoints.
     fn catch_up(&mut self) -> Result<()>;
-
-    /// Blocks until no background work is running or due, even work that the store would rather spread out.
-    fn settle(&mut self) -> Result<()>;
 }

@@ -69,7 +69,7 @@ impl Writer {
             live_bytes += record_bytes(&value);
             store.put(&self.data.key(index.into()), &value)?;
         }
-        settle_and_checkpoint(store)?;
+        store.settle_and_checkpoint()?;
         Ok(live_bytes)
     }
 
@@ -102,7 +102,8 @@ impl Writer {
             for (key, value) in &next.writes[..written] {
                 slowest_following = slowest_following.max(timed(|| store.put(key, value))?);
             }
-            let uploaded = store.wait()?;
+            store.wait()?;
+            let uploaded = store.uploaded()?;
             store.catch_up()?;
             samples.push(Sample { changed_bytes: round.changed_bytes, uploaded, pause, slowest_following });
             round = next;
@@ -195,21 +196,12 @@ pub fn run<R: Records>(plan: Plan, root: &Path, args: &Args) -> Result<Outcome> 
     Ok((rows, checksum))
 }
 
-fn settle_and_checkpoint(store: &mut impl Records) -> Result<()> {
-    // The first flushes, and the second uploads what settling made of that.
-    for _ in 0..2 {
-        store.settle()?;
-        store.checkpoint()?;
-        store.wait()?;
-    }
-    Ok(())
-}
-
 fn idle_upload(store: &mut impl Records) -> Result<Uploaded> {
-    settle_and_checkpoint(store)?;
+    store.settle_and_checkpoint()?;
     thread::sleep(IDLE);
     store.checkpoint()?;
-    store.wait()
+    store.wait()?;
+    store.uploaded()
 }
 
 fn record_bytes(value: &[u8]) -> u64 {

@@ -13,6 +13,7 @@ use size::Size;
 use super::expiry::Expiry;
 use super::memory::Memory;
 use super::rows::{Access, Rows};
+use crate::durable::Durable;
 use crate::engine::Setup;
 use crate::system;
 
@@ -126,7 +127,9 @@ impl Rows for Cobble {
         }
         Ok(())
     }
+}
 
+impl Durable for Cobble {
     fn checkpoint(&mut self) -> Result<()> {
         let (done, running) = mpsc::channel();
         self.at_present().snapshot_with_callback(move |outcome| _ = done.send(outcome.map(|manifest| manifest.id)))?;

@@ -19,6 +19,7 @@ use super::expiry::Expiry;
 use super::layout::extend_row;
 use super::memory::Memory;
 use super::rows::{Access, Rows};
+use crate::durable::Durable;
 use crate::engine::Setup;
 use crate::uploader::Uploader;
 
@@ -145,7 +146,9 @@ impl Rows for Fjall {
         }
         Ok(())
     }
+}
 
+impl Durable for Fjall {
     fn checkpoint(&mut self) -> Result<()> {
         self.columns.iter().try_for_each(|(keyspace, _)| keyspace.rotate_memtable_and_wait())?;
         self.uploader.submit(|staged| {

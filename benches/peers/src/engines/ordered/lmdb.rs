@@ -9,6 +9,7 @@ use heed::{CommitOrAbort, Database, Env, EnvFlags, EnvOpenOptions, RwTxn};
 use super::expiry::Expiry;
 use super::layout::extend_row;
 use super::rows::{Access, Rows};
+use crate::durable::Durable;
 use crate::engine::Setup;
 
 /// Address space and a sparse file, not memory.
@@ -91,7 +92,9 @@ impl Rows for Lmdb {
         }
         Ok(())
     }
+}
 
+impl Durable for Lmdb {
     /// A commit syncs the file in place. Nothing is copied.
     fn checkpoint(&mut self) -> Result<()> {
         self.transaction.take().map(RwTxn::commit).transpose()?;

@@ -16,7 +16,6 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 
-pub use self::cells::OrderedCells;
 #[cfg(feature = "cobble")]
 pub use self::cobble::Cobble;
 use self::expiry::Expiry;
@@ -27,6 +26,7 @@ pub use self::rocksdb::{RocksDb, RocksDbJob};
 use self::rows::Access;
 pub use self::rows::Rows;
 use self::timers::TimerQueue;
+use crate::durable::Durable;
 use crate::engine::{Element, Engine, Key, MapKey, Setup, Side, States, Value, Window};
 use crate::sessions::{Session, place};
 
@@ -45,6 +45,27 @@ pub struct Ordered<R> {
 }
 
 impl<R: Rows> Ordered<R> {
+    fn with_columns(setup: &Setup, columns: &[Access]) -> Result<Self> {
+        let expiry = setup.states.ttl_ms().map(Expiry::new);
+        let rows = R::open(setup, columns, expiry.as_ref())?;
+        Ok(Self { rows, expiry, timers: TimerQueue::new(), sessions: Vec::new(), row: Vec::new() })
+    }
+
+    #[inline]
+    fn put_value(&mut self, column: usize, key: &[u8], value: &[u8]) -> Result<()> {
+        let Some(expiry) = &self.expiry else { return self.rows.put(column, key, value) };
+        expiry.stamp(value, &mut self.row);
+        self.rows.put(column, key, &self.row)
+    }
+
+    /// Returns what `read` makes of a value, unless that is absent or has expired.
+    #[inline]
+    fn read_value<T>(&self, column: usize, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+        let Some(row) = self.rows.get(column, key)? else { return Ok(None) };
+        let row = row.as_ref();
+        Ok(self.expiry.as_ref().map_or(Some(row), |expiry| expiry.live(row)).map(read))
+    }
+
     fn load_sessions(&mut self, key: &Key) -> Result<()> {
         self.sessions.clear();
         self.rows.get(SESSIONS, key)?.map_or(Ok(()), |row| decode_sessions(row.as_ref(), &mut self.sessions))
@@ -68,9 +89,7 @@ impl<R: Rows> Engine for Ordered<R> {
             States::Sessions => &[Access::Points; 2],
             States::Join => &[Access::Scans { prefix_bytes }; 2],
         };
-        let expiry = setup.states.ttl_ms().map(Expiry::new);
-        let rows = R::open(setup, columns, expiry.as_ref())?;
-        Ok(Self { rows, expiry, timers: TimerQueue::new(), sessions: Vec::new(), row: Vec::new() })
+        Self::with_columns(setup, columns)
     }
 
     fn set_time(&mut self, now_ms: i64) {
@@ -80,15 +99,11 @@ impl<R: Rows> Engine for Ordered<R> {
     }
 
     fn put(&mut self, key: &Key, value: &Value) -> Result<()> {
-        let Some(expiry) = &self.expiry else { return self.rows.put(VALUES, key, value) };
-        expiry.stamp(value, &mut self.row);
-        self.rows.put(VALUES, key, &self.row)
+        self.put_value(VALUES, key, value)
     }
 
     fn get(&mut self, key: &Key) -> Result<Option<Value>> {
-        let Some(row) = self.rows.get(VALUES, key)? else { return Ok(None) };
-        let row = row.as_ref();
-        self.expiry.as_ref().map_or(Some(row), |expiry| expiry.live(row)).map(decode).transpose()
+        self.read_value(VALUES, key, decode)?.transpose()
     }
 
     fn append(&mut self, key: &Key, window: Window, element: &Element) -> Result<()> {
@@ -171,7 +186,9 @@ impl<R: Rows> Engine for Ordered<R> {
         }
         Ok(())
     }
+}
 
+impl<R: Rows> Durable for Ordered<R> {
     fn checkpoint(&mut self) -> Result<()> {
         self.rows.checkpoint()
     }

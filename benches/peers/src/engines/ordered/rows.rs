@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 
 use super::expiry::Expiry;
+use crate::durable::Durable;
 use crate::engine::Setup;
 
 /// How a column is read, which is what a store tunes it for.
@@ -37,7 +38,7 @@ impl Access {
 }
 
 /// Sorted rows in columns, one column for each state. A column is named by its position in what `open` was given.
-pub trait Rows: Sized {
+pub trait Rows: Durable + Sized {
     /// With `expiry`, every row is stamped, and the store may drop those that have expired.
     fn open(setup: &Setup, columns: &[Access], expiry: Option<&Expiry>) -> Result<Self>;
 
@@ -68,17 +69,4 @@ pub trait Rows: Sized {
         from: &[u8],
         visit: impl FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>>,
     ) -> Result<()>;
-
-    /// See [`Engine::checkpoint`](crate::engine::Engine::checkpoint).
-    fn checkpoint(&mut self) -> Result<()>;
-
-    /// See [`Engine::wait`](crate::engine::Engine::wait).
-    fn wait(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    /// See [`Engine::settle`](crate::engine::Engine::settle).
-    fn settle(&mut self) -> Result<()> {
-        Ok(())
-    }
 }

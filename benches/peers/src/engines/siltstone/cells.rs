@@ -1,28 +1,28 @@
 //! Stores of byte strings, with the default codec.
 
 use anyhow::{Context, Result};
-use siltstone::{Budget, Checkpoint, Key, ManualClock, Store, ValueHandle, ValueState};
+use siltstone::{Budget, Key, ValueHandle};
 
-use super::open_store;
+use super::Siltstone;
 use crate::engine::Setup;
 use crate::scenarios::Cells;
 
-pub struct SiltstoneCells<K> {
-    store: Store<K>,
-    states: Vec<ValueHandle<Vec<u8>>>,
-    clock: ManualClock,
-    last: Option<Checkpoint>,
-}
+pub type SiltstoneCells<K> = Siltstone<K, Vec<ValueHandle<Vec<u8>>>>;
 
 impl<K: Key> Cells<K> for SiltstoneCells<K> {
     fn open(setups: &[Setup], states: usize) -> Result<Vec<Self>> {
         let budget = Budget::new(setups.iter().map(|setup| setup.memory_bytes).sum());
         let open = |setup| {
-            let (mut store, values, clock) = open_store(setup, &budget, ValueState::new("values"))?;
-            let states = (0..states).map(|state| store.register(values.clone().named(state.to_string())));
-            Ok(Self { states: states.collect::<Result<_, _>>()?, store, clock, last: None })
+            Self::with_states(setup, &budget, |store, values| {
+                (0..states).map(|state| store.register(values.clone().named(state.to_string()))).collect()
+            })
         };
         setups.iter().map(open).collect()
+    }
+
+    fn reopen(self, setup: &Setup, states: usize) -> Result<Self> {
+        drop(self);
+        Ok(Self::open(std::slice::from_ref(setup), states)?.remove(0))
     }
 
     fn set_time(&mut self, now_ms: i64) {
@@ -49,19 +49,5 @@ impl<K: Key> Cells<K> for SiltstoneCells<K> {
     fn prefetch(&mut self, state: usize, keys: &[K]) -> Result<()> {
         self.store.prefetch(self.states[state], keys);
         Ok(())
-    }
-
-    fn checkpoint(&mut self) -> Result<()> {
-        self.last = Some(self.store.checkpoint(&())?);
-        Ok(())
-    }
-
-    fn wait(&mut self) -> Result<()> {
-        self.last.take().map(|checkpoint| checkpoint.wait()).transpose()?;
-        Ok(())
-    }
-
-    fn settle(&mut self) -> Result<()> {
-        Ok(self.store.settle()?)
     }
 }

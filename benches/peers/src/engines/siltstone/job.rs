@@ -6,6 +6,7 @@ use anyhow::Result;
 use siltstone::{CheckpointId, Coordinator, Store};
 
 use super::RawStore;
+use crate::durable::Durable;
 use crate::scenarios::{Job, KEY_GROUPS, Place, Record, Records, in_parallel};
 
 const UID: &str = "records";

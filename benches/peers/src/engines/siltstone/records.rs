@@ -3,10 +3,11 @@
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use siltstone::codec::Raw;
-use siltstone::{Budget, Builder, Checkpoint, Store, ValueHandle, ValueState};
+use siltstone::{Budget, Builder, ManualClock, Store, ValueHandle, ValueState};
 
+use super::Siltstone;
 use crate::engine::{Key, Setup};
 use crate::scenarios::{Records, Uploaded};
 use crate::system;
@@ -14,16 +15,13 @@ use crate::system;
 /// How long compaction has to stand still to count as caught up.
 const STILL: Duration = Duration::from_millis(5);
 
-pub struct RawStore {
-    pub(super) store: Store<Key>,
-    values: ValueHandle<Vec<u8>, (), Raw>,
-    running: Option<Checkpoint>,
-}
+pub type RawStore = Siltstone<Key, ValueHandle<Vec<u8>, (), Raw>>;
 
 impl RawStore {
     pub(super) fn build(builder: Builder<Key>, memory_bytes: usize) -> Result<Self> {
         let mut store = builder.budget(&Budget::new(memory_bytes)).open()?;
-        Ok(Self { values: store.register(ValueState::new("values").codec(Raw))?, store, running: None })
+        let values = store.register(ValueState::new("values").codec(Raw))?;
+        Ok(Self::new(store, values, ManualClock::new(0)))
     }
 }
 
@@ -33,22 +31,15 @@ impl Records for RawStore {
     }
 
     fn put(&mut self, key: &Key, value: &Vec<u8>) -> Result<()> {
-        Ok(self.store.key(key).state(self.values).set(value)?)
+        Ok(self.store.key(key).state(self.states).set(value)?)
     }
 
     fn get(&mut self, key: &Key) -> Result<Option<impl AsRef<[u8]>>> {
-        Ok(self.store.key(key).state(self.values).get()?)
+        Ok(self.store.key(key).state(self.states).get()?)
     }
 
-    fn checkpoint(&mut self) -> Result<()> {
-        self.running = Some(self.store.checkpoint(&())?);
-        Ok(())
-    }
-
-    fn wait(&mut self) -> Result<Uploaded> {
-        let report = self.running.take().context("no checkpoint is running")?.wait()?;
-        let (data_bytes, metadata_bytes) = (report.new.bytes, report.record_bytes);
-        Ok(Uploaded { data_bytes, metadata_bytes, total_bytes: report.total().bytes + metadata_bytes })
+    fn uploaded(&self) -> Result<Uploaded> {
+        Ok(self.newest)
     }
 
     /// Only watches, since `settle` would skip the pacing.
@@ -65,9 +56,5 @@ impl Records for RawStore {
                 return Ok(());
             }
         }
-    }
-
-    fn settle(&mut self) -> Result<()> {
-        Ok(self.store.settle()?)
     }
 }

@@ -9,6 +9,7 @@ use super::Cells;
 use super::dataset::{Dataset, Layout};
 use crate::args::Args;
 use crate::data::Data;
+use crate::durable::Durable;
 use crate::engine::Key;
 use crate::scenarios::{Outcome, Row, values};
 use crate::system;

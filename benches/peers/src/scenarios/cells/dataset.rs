@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::Cells;
 use crate::data::{Checksum, Data};
+use crate::durable::Durable;
 use crate::engine::{Key, Setup, States};
 use crate::system;
 
@@ -65,12 +66,7 @@ impl<K: Name, C: Cells<K>> Dataset<K, C> {
             let (store, state) = dataset.select(index);
             dataset.stores[store].put(state, &dataset.key, &bytes)?;
         }
-        // The first flushes, and the second uploads what settling made of that.
-        for _ in 0..2 {
-            dataset.stores.iter_mut().try_for_each(C::settle)?;
-            dataset.checkpoint()?;
-            dataset.wait()?;
-        }
+        dataset.settle_and_checkpoint()?;
         system::write_back(root)?;
         Ok(dataset)
     }
@@ -98,18 +94,24 @@ impl<K: Name, C: Cells<K>> Dataset<K, C> {
         })
     }
 
-    pub fn checkpoint(&mut self) -> Result<()> {
-        self.stores.iter_mut().try_for_each(C::checkpoint)
-    }
-
-    pub fn wait(&mut self) -> Result<()> {
-        self.stores.iter_mut().try_for_each(C::wait)
-    }
-
     pub fn reopen(&mut self) -> Result<()> {
         let reopen = |(store, setup): (C, _)| store.reopen(setup, self.layout.states as usize);
         self.stores = self.stores.drain(..).zip(&self.setups).map(reopen).collect::<Result<_>>()?;
         Ok(())
+    }
+}
+
+impl<K, C: Durable> Durable for Dataset<K, C> {
+    fn checkpoint(&mut self) -> Result<()> {
+        self.stores.iter_mut().try_for_each(C::checkpoint)
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        self.stores.iter_mut().try_for_each(C::wait)
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        self.stores.iter_mut().try_for_each(C::settle)
     }
 }
 

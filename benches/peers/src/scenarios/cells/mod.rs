@@ -11,18 +11,16 @@ use anyhow::Result;
 
 use super::{Outcome, Row};
 use crate::args::Args;
+use crate::durable::Durable;
 use crate::engine::{Key, Setup};
 
 /// Byte strings under keys of type `K`, in states that are known by their number.
-pub trait Cells<K>: Sized {
+pub trait Cells<K>: Durable + Sized {
     /// One store for each setup. They may pool their memory.
     fn open(setups: &[Setup], states: usize) -> Result<Vec<Self>>;
 
     /// Closes the store right after a checkpoint, and opens it again with its own caches empty.
-    fn reopen(self, setup: &Setup, states: usize) -> Result<Self> {
-        drop(self);
-        Ok(Self::open(std::slice::from_ref(setup), states)?.remove(0))
-    }
+    fn reopen(self, setup: &Setup, states: usize) -> Result<Self>;
 
     /// See [`Engine::set_time`](crate::engine::Engine::set_time).
     fn set_time(&mut self, now_ms: i64);
@@ -38,15 +36,6 @@ pub trait Cells<K>: Sized {
 
     /// Says that these keys are about to be read.
     fn prefetch(&mut self, state: usize, keys: &[K]) -> Result<()>;
-
-    /// See [`Engine::checkpoint`](crate::engine::Engine::checkpoint).
-    fn checkpoint(&mut self) -> Result<()>;
-
-    /// See [`Engine::wait`](crate::engine::Engine::wait).
-    fn wait(&mut self) -> Result<()>;
-
-    /// See [`Engine::settle`](crate::engine::Engine::settle).
-    fn settle(&mut self) -> Result<()>;
 }
 
 /// Runs the scenario that begins with `row`.

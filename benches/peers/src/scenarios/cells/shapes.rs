@@ -9,6 +9,7 @@ use super::Cells;
 use super::dataset::{Dataset, Layout, Name, incompressible};
 use crate::args::Args;
 use crate::data::Data;
+use crate::durable::Durable;
 use crate::scenarios::{Outcome, Row, percentile_microseconds, scaled};
 
 /// At the default `--keys`.

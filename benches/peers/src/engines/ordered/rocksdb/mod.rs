@@ -19,6 +19,7 @@ pub use self::job::RocksDbJob;
 use super::expiry::Expiry;
 use super::memory::Memory;
 use super::rows::{Access, Rows};
+use crate::durable::Durable;
 use crate::engine::Setup;
 use crate::uploader::Uploader;
 
@@ -222,7 +223,9 @@ impl<const TUNED: bool, const UNIVERSAL: bool> Rows for RocksDb<TUNED, UNIVERSAL
             Ok(iterator.status()?)
         })
     }
+}
 
+impl<const TUNED: bool, const UNIVERSAL: bool> Durable for RocksDb<TUNED, UNIVERSAL> {
     fn checkpoint(&mut self) -> Result<()> {
         self.db.with_dependent_mut(|db, families| {
             for family in families {

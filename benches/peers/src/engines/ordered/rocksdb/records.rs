@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::{Access, RocksDb, Rows};
+use crate::durable::Durable;
 use crate::engine::{Key, Setup};
 use crate::scenarios::{Records, Uploaded};
 
@@ -19,21 +20,12 @@ impl<const TUNED: bool, const UNIVERSAL: bool> Records for RocksDb<TUNED, UNIVER
         Rows::get(self, 0, key)
     }
 
-    fn checkpoint(&mut self) -> Result<()> {
-        Rows::checkpoint(self)
-    }
-
-    fn wait(&mut self) -> Result<Uploaded> {
-        Rows::wait(self)?;
+    fn uploaded(&self) -> Result<Uploaded> {
         self.uploader.newest()
     }
 
     /// RocksDB does not pace compaction, so this is settling.
     fn catch_up(&mut self) -> Result<()> {
-        Rows::settle(self)
-    }
-
-    fn settle(&mut self) -> Result<()> {
-        Rows::settle(self)
+        self.settle()
     }
 }
