@@ -1,16 +1,17 @@
-//! Takes one engine through the chosen workloads, and opens and closes its stores.
+//! Takes one engine through workloads that share a store.
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
 use crate::args::Args;
-use crate::data::Data;
+use crate::data::{Checksum, Data};
 use crate::engine::{Engine, Setup, States};
-use crate::measurement::Measurement;
-use crate::system;
+use crate::measurement::Cost;
+use crate::metric::Metric;
 use crate::workloads::{Needs, Workload};
+use crate::{child, system};
 
 struct Store<E> {
     // Declared first, so that it closes before its files are deleted.
@@ -21,28 +22,28 @@ struct Store<E> {
 struct Driver<'a, E> {
     directory: &'a Path,
     args: &'a Args,
-    /// The store that the last workload left, and the workload that filled it.
-    loaded: Option<(Workload, Store<E>)>,
+    /// The store that the last workload left.
+    loaded: Option<Store<E>>,
 }
 
-pub fn run<E: Engine>(name: &str, directory: &Path, args: &Args) -> Result<Vec<Measurement>> {
+/// Sends each figure as soon as it is measured.
+pub fn run<E: Engine>(metrics: &[Metric], directory: &Path, args: &Args) -> Result<()> {
     let mut driver = Driver::<E> { directory, args, loaded: None };
-    let mut measurements = Vec::new();
-    for workload in args.workloads() {
-        let measurement = driver.measure(workload).context(workload)?;
-        eprintln!("  {name} {workload}: {:.1} {}", measurement.cost.value, workload.unit());
-        measurements.push(measurement);
+    for &metric in metrics {
+        let Metric::Operation(workload) = metric else { bail!("{metric} is not a state operation") };
+        let (cost, checksum) = driver.measure(workload).context(workload)?;
+        child::send(metric, cost, checksum)?;
     }
-    Ok(measurements)
+    Ok(())
 }
 
 impl<E: Engine> Driver<'_, E> {
-    fn measure(&mut self, workload: Workload) -> Result<Measurement> {
+    fn measure(&mut self, workload: Workload) -> Result<(Cost, Checksum)> {
         let data = || Data::new(self.args.seed, workload as u64);
-        let (loader, mut store) = match workload.needs(self.args.keys) {
-            Needs::EmptyStore(states) => (workload, self.open(states)?),
+        let mut store = match workload.needs(self.args.keys) {
+            Needs::EmptyStore(states) => self.open(states)?,
             Needs::StoreLoadedBy(loader) => {
-                if self.loaded.as_ref().is_none_or(|(last, _)| *last != loader) {
+                if self.loaded.is_none() {
                     self.measure(loader).context("loading the keys")?;
                 }
                 self.loaded.take().expect("every workload leaves its store")
@@ -52,13 +53,11 @@ impl<E: Engine> Driver<'_, E> {
         // Neither what came before nor the deletion of its files may be charged to this workload.
         system::write_back(self.directory)?;
         let (cost, checksum) = workload.run(&mut store.engine, data(), self.args.keys)?;
-        self.loaded = Some((loader, store));
-        Ok(Measurement { workload, cost, checksum })
+        self.loaded = Some(store);
+        Ok((cost, checksum))
     }
 
-    fn open(&mut self, states: States) -> Result<Store<E>> {
-        // Two open stores would hold two memory budgets.
-        self.loaded = None;
+    fn open(&self, states: States) -> Result<Store<E>> {
         let directory = TempDir::new_in(self.directory)?;
         let setup = Setup::create(directory.path(), self.args.memory_bytes(), states)?;
         Ok(Store { engine: E::open(&setup).context("opening the store")?, _directory: directory })

@@ -26,6 +26,12 @@ pub fn is_in_memory(directory: &Path) -> Result<bool> {
     Ok(rustix::fs::statfs(directory)?.f_type == TMPFS_MAGIC)
 }
 
+/// What is left of the file system that holds `directory`.
+pub fn free_bytes(directory: &Path) -> Result<u64> {
+    let status = rustix::fs::statvfs(directory)?;
+    Ok(status.f_bavail * status.f_frsize)
+}
+
 /// Writes out every dirty page of the file system that holds `directory`.
 pub fn write_back(directory: &Path) -> Result<()> {
     Ok(rustix::fs::syncfs(File::open(directory)?)?)
@@ -65,7 +71,16 @@ pub fn cpu_time() -> Duration {
 
 /// The most memory that this process has had resident, mapped files included.
 pub fn resident_bytes_peak() -> Result<u64> {
-    let status = fs::read_to_string("/proc/self/status")?;
-    let field = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-    Ok(field.context("the process status has no peak resident size")?.trim().parse::<u64>()? * 1024)
+    proc_bytes("/proc/self/status", "VmHWM:")
+}
+
+/// The machine's memory.
+pub fn memory_bytes() -> Result<u64> {
+    proc_bytes("/proc/meminfo", "MemTotal:")
+}
+
+fn proc_bytes(path: &str, label: &str) -> Result<u64> {
+    let text = fs::read_to_string(path)?;
+    let field = text.lines().find_map(|line| line.strip_prefix(label)?.strip_suffix("kB"));
+    Ok(field.with_context(|| format!("{path} has no {label}"))?.trim().parse::<u64>()? * 1024)
 }

@@ -13,15 +13,18 @@ use self::siltstone::{RawStore, SiltstoneCells, SiltstoneJob, SiltstoneStates};
 use crate::args::Args;
 use crate::driver;
 use crate::engine::{Engine, Key};
-use crate::measurement::Measurement;
+use crate::metric::Metric;
 use crate::scenarios::{self, Cells, Job, Outcome, Plan, Records, Row, Scenario};
 
+pub const SUBJECT: &str = "siltstone";
+/// The one engine that is not persistent.
+pub const IN_MEMORY: &str = "hashmap";
 /// The engine that ratios are taken against.
 pub const BASELINE: &str = "rocksdb-tuned";
 
 /// In running order.
 pub const ENGINES: &[Entry] = &[
-    Entry::of::<SiltstoneStates>("siltstone")
+    Entry::of::<SiltstoneStates>(SUBJECT)
         .records::<RawStore>()
         .job::<SiltstoneJob>()
         .cells::<SiltstoneCells<Key>, SiltstoneCells<String>>(),
@@ -40,10 +43,15 @@ pub const ENGINES: &[Entry] = &[
     Entry::ordered::<ordered::Cobble>("cobble"),
     // It never removes what has expired.
     Entry::ordered::<Lmdb>("lmdb").only(|row, _| row.scenario() != Scenario::Cells(Row::TtlDisk)),
-    Entry::of::<hashmap::HashMaps>("hashmap"),
+    Entry::of::<hashmap::HashMaps>(IN_MEMORY),
 ];
 
-type Workloads = fn(&str, &Path, &Args) -> Result<Vec<Measurement>>;
+/// An engine's place in the running order. One that this build lacks comes last.
+pub fn position(name: &str) -> usize {
+    ENGINES.iter().position(|engine| engine.name == name).unwrap_or(ENGINES.len())
+}
+
+type Workloads = fn(&[Metric], &Path, &Args) -> Result<()>;
 type Rounds = fn(Plan, &Path, &Args) -> Result<Outcome>;
 type CellScenarios = fn(Row, &Path, &Args) -> Result<Outcome>;
 type Rescale = fn(&Path, &Args) -> Result<Outcome>;
@@ -87,18 +95,14 @@ impl Entry {
         Self { wanted, ..self }
     }
 
-    /// Whether it has a figure for `row`.
-    pub fn reports(&self, row: Row, args: &Args) -> bool {
+    /// Whether it has a figure for `metric`.
+    pub fn reports(&self, metric: Metric, args: &Args) -> bool {
+        let Metric::Row(row) = metric else { return self.workloads.is_some() };
         let takes_part = match row.scenario() {
             Scenario::Rounds(_) => self.rounds.is_some(),
             Scenario::Rescale => self.rescale.is_some(),
             Scenario::Cells(_) => self.cells.is_some(),
         };
         takes_part && (self.wanted)(row, args)
-    }
-
-    /// Whether it has a figure for anything that was chosen.
-    pub fn has_work(&self, args: &Args) -> bool {
-        (self.workloads.is_some() && args.workloads().next().is_some()) || !scenarios::chosen(self, args).is_empty()
     }
 }

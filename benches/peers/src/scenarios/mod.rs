@@ -12,10 +12,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
-use tempfile::TempDir;
 
-pub use self::cells::{Cells, run as cells};
+pub use self::cells::{Cells, check_room_beyond_memory, run as cells};
 pub use self::job::{Job, KEY_GROUPS, Place, Record, in_parallel, key_groups};
 pub use self::records::{Records, Uploaded};
 pub use self::rescale::run as rescale;
@@ -24,6 +22,7 @@ pub use self::row::{Row, Unit};
 use crate::args::Args;
 use crate::data::Checksum;
 use crate::engines::Entry;
+use crate::measurement::Cost;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scenario {
@@ -35,42 +34,20 @@ pub enum Scenario {
     Cells(Row),
 }
 
-/// One row on one engine.
-#[derive(Serialize, Deserialize)]
-pub struct Figure {
-    pub row: Row,
-    /// In the row's unit. Lower is better.
-    pub value: f64,
-    /// Of all that the scenario read.
-    pub checksum: Checksum,
-}
-
 /// The rows that a scenario measured, and the checksum of what it read.
-pub type Outcome = (Vec<(Row, f64)>, Checksum);
+pub type Outcome = (Vec<(Row, Cost)>, Checksum);
 
-/// The scenarios that have a chosen row for `engine`, in running order.
-pub fn chosen(engine: &Entry, args: &Args) -> Vec<Scenario> {
-    let mut scenarios = Vec::from_iter(args.rows().filter(|&row| engine.reports(row, args)).map(Row::scenario));
-    scenarios.dedup();
-    scenarios
+/// For a scenario that has no CPU seconds.
+fn outcome(rows: Vec<(Row, f64)>, checksum: Checksum) -> Outcome {
+    (rows.into_iter().map(|(row, value)| (row, value.into())).collect(), checksum)
 }
 
-pub fn run(engine: &Entry, directory: &Path, args: &Args) -> Result<Vec<Figure>> {
-    let mut figures = Vec::new();
-    for scenario in chosen(engine, args) {
-        let root = TempDir::new_in(directory)?;
-        let (values, checksum) = match scenario {
-            Scenario::Rounds(plan) => engine.rounds.context("no single store")?(plan, root.path(), args)?,
-            Scenario::Rescale => engine.rescale.context("no rescaling")?(root.path(), args)?,
-            Scenario::Cells(row) => engine.cells.context("no value state")?(row, root.path(), args)?,
-        };
-        for (row, value) in values.into_iter().filter(|&(row, _)| engine.reports(row, args)) {
-            let Unit { symbol, decimals, .. } = row.unit();
-            eprintln!("  {} {row}: {value:.decimals$} {symbol}", engine.name);
-            figures.push(Figure { row, value, checksum });
-        }
+pub fn run(engine: &Entry, scenario: Scenario, root: &Path, args: &Args) -> Result<Outcome> {
+    match scenario {
+        Scenario::Rounds(plan) => engine.rounds.context("no single store")?(plan, root, args),
+        Scenario::Rescale => engine.rescale.context("no rescaling")?(root, args),
+        Scenario::Cells(row) => engine.cells.context("no value state")?(row, root, args),
     }
-    Ok(figures)
 }
 
 /// What `size` at the default `--keys` becomes at the chosen one.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use super::values::incompressible;
-use super::{Job, KEY_GROUPS, Outcome, Place, Record, Row, in_parallel, key_groups, scaled};
+use super::{Job, KEY_GROUPS, Outcome, Place, Record, Row, in_parallel, key_groups, outcome, scaled};
 use crate::args::Args;
 use crate::data::{Checksum, Data};
 use crate::system;
@@ -119,16 +119,16 @@ pub fn run<J: Job>(root: &Path, args: &Args) -> Result<Outcome> {
     let scenario = Scenario { root, checkpoints, memory_bytes: args.memory_bytes(), data, sample };
     let bytes_of_two = scenario.load::<J>(count).context("loading the keys")?;
 
-    let restored = scenario.resume::<J>(2, &mut checksum).context(Row::Restore)?;
+    let restored = scenario.resume::<J>(2, &mut checksum).context("restore")?;
     let mut rows = vec![(Row::Restore, restored.elapsed_ms), (Row::RestoreCopy, scenario.time_copy(restored)?)];
 
     let (download_out, bytes_of_three) = {
-        let three = scenario.resume::<J>(3, &mut checksum).context(Row::RescaleOut)?;
+        let three = scenario.resume::<J>(3, &mut checksum).context("rescale-out")?;
         rows.push((Row::RescaleOut, three.elapsed_ms));
         (three.download_bytes_scaled / bytes_of_two as f64, three.job.finish(three.subtasks)?)
     };
-    let two = scenario.resume::<J>(2, &mut checksum).context(Row::RescaleIn)?;
+    let two = scenario.resume::<J>(2, &mut checksum).context("rescale-in")?;
     rows.push((Row::RescaleIn, two.elapsed_ms));
     rows.push((Row::RescaleDownload, download_out.max(two.download_bytes_scaled / bytes_of_three as f64)));
-    Ok((rows, checksum))
+    Ok(outcome(rows, checksum))
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::values::{self, Values};
-use super::{Outcome, Records, Row, Uploaded, percentile_microseconds, scaled};
+use super::{Outcome, Records, Row, Uploaded, outcome, percentile_microseconds, scaled};
 use crate::args::Args;
 use crate::data::{Checksum, Data};
 use crate::engine::{Key, Setup, States};
@@ -193,7 +193,7 @@ pub fn run<R: Records>(plan: Plan, root: &Path, args: &Args) -> Result<Outcome> 
             ]
         }
     };
-    Ok((rows, checksum))
+    Ok(outcome(rows, checksum))
 }
 
 fn idle_upload(store: &mut impl Records) -> Result<Uploaded> {

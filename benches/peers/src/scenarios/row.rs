@@ -1,7 +1,5 @@
 //! The figures that scenarios yield.
 
-use std::fmt;
-
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +7,7 @@ use super::{Plan, Scenario};
 
 /// In running order, with the rows of a scenario together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Row {
     /// Bytes uploaded per changed byte, with 1% rewritten between checkpoints
     UploadMean,
@@ -84,6 +83,14 @@ pub enum Row {
     TtlDisk,
     /// What is left of them a minute after all has expired
     TtlDiskLeft,
+    /// Like cold-get, with more state than the machine has memory
+    BeyondGet,
+    /// The same, with the keys passed ahead
+    BeyondGetAhead,
+    /// Like cold-rmw, with more state than the machine has memory
+    BeyondRmw,
+    /// The same, with the keys passed ahead
+    BeyondRmwAhead,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -108,6 +115,9 @@ impl Row {
                 Scenario::Cells(Self::ColdGet)
             }
             Self::TtlDisk | Self::TtlDiskLeft => Scenario::Cells(Self::TtlDisk),
+            Self::BeyondGet | Self::BeyondGetAhead | Self::BeyondRmw | Self::BeyondRmwAhead => {
+                Scenario::Cells(Self::BeyondGet)
+            }
             shape if shape.is_shape() => Scenario::Cells(shape),
             _ => Scenario::Rounds(Plan::Uniform),
         }
@@ -130,7 +140,8 @@ impl Row {
             Self::UploadMean | Self::UploadWorst | Self::UploadJson | Self::UploadSkew => {
                 ("B/B", "Bytes uploaded per changed byte", 2)
             }
-            Self::UploadSize | Self::RescaleDownload | Self::TtlDisk | Self::TtlDiskLeft => ("x", "Ratio of sizes", 2),
+            Self::UploadSize | Self::RescaleDownload | Self::TtlDisk => ("x", "Ratio of sizes", 2),
+            Self::TtlDiskLeft => ("x", "Share of the peak", 4),
             Self::Pause | Self::PauseNext | Self::PauseLarge => ("us", "Microseconds at p99", 1),
             Self::SteadyGet | Self::SteadyMiss | Self::ReopenedGet | Self::ReopenedMiss => {
                 ("ns/op", "Nanoseconds per read", 1)
@@ -141,11 +152,5 @@ impl Row {
             _ => ("ns/op", "Nanoseconds per operation", 0),
         };
         Unit { symbol, title, decimals }
-    }
-}
-
-impl fmt::Display for Row {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(self.to_possible_value().expect("no row is skipped").get_name())
     }
 }

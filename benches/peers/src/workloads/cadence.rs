@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::engine::Engine;
 
-pub const OPERATIONS_PER_CHECKPOINT: u32 = 500_000;
+const OPERATIONS_PER_CHECKPOINT: u32 = 500_000;
 
 #[derive(Default)]
 pub struct Cadence {

@@ -16,7 +16,6 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-pub use self::cadence::OPERATIONS_PER_CHECKPOINT;
 use crate::data::{Checksum, Data};
 use crate::engine::{Engine, States};
 use crate::measurement::Cost;
@@ -24,8 +23,9 @@ use crate::measurement::Cost;
 /// The elements of a list, the entries of a map, and on average the events of a key.
 const ITEMS_PER_KEY: u32 = 10;
 
-/// In running order.
+/// In running order, with those that share a store together.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Workload {
     /// Write every key once
     Insert,
@@ -82,8 +82,9 @@ impl Workload {
         }
     }
 
-    pub fn unit(self) -> &'static str {
-        "ns/op"
+    /// The workload that fills its store, which may be itself.
+    pub fn loader(self) -> Self {
+        if let Needs::StoreLoadedBy(loader) = self.needs(0) { loader } else { self }
     }
 
     /// Brings the store to the state that `run` starts from, off the clock. Both get the same `data`.

@@ -45,13 +45,21 @@ pub struct Dataset<K, C> {
     pub setups: Vec<Setup>,
     pub data: Data,
     pub checksum: Checksum,
-    layout: Layout,
+    pub layout: Layout,
     key: K,
 }
 
 impl<K: Name, C: Cells<K>> Dataset<K, C> {
     /// Leaves the stores settled and checkpointed.
     pub fn load(root: &Path, data: Data, layout: Layout, value: impl Fn(&Data, u32, &mut Vec<u8>)) -> Result<Self> {
+        let mut dataset = Self::fill(root, data, layout, value)?;
+        dataset.settle_and_checkpoint()?;
+        system::write_back(root)?;
+        Ok(dataset)
+    }
+
+    /// Only writes the records.
+    pub fn fill(root: &Path, data: Data, layout: Layout, value: impl Fn(&Data, u32, &mut Vec<u8>)) -> Result<Self> {
         let setup = |store: u32| {
             let directory = root.join(store.to_string());
             std::fs::create_dir(&directory)?;
@@ -66,8 +74,6 @@ impl<K: Name, C: Cells<K>> Dataset<K, C> {
             let (store, state) = dataset.select(index);
             dataset.stores[store].put(state, &dataset.key, &bytes)?;
         }
-        dataset.settle_and_checkpoint()?;
-        system::write_back(root)?;
         Ok(dataset)
     }
 

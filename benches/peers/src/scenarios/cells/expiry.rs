@@ -11,7 +11,7 @@ use super::dataset::incompressible;
 use crate::args::Args;
 use crate::data::{Checksum, Data};
 use crate::engine::{Key, Setup, States};
-use crate::scenarios::{Outcome, Row};
+use crate::scenarios::{Outcome, Row, outcome};
 use crate::system;
 
 const VALUE_BYTES: usize = 100;
@@ -52,5 +52,5 @@ pub fn run<C: Cells<Key>>(root: &Path, args: &Args) -> Result<Outcome> {
         (left, seconds) = (system::directory_bytes(&setup.work) as f64 / peak_bytes as f64, seconds + 1);
     }
     let live_bytes = f64::from(ttl_ms) * (size_of::<Key>() + VALUE_BYTES) as f64;
-    Ok((vec![(Row::TtlDisk, peak_bytes as f64 / live_bytes), (Row::TtlDiskLeft, left)], checksum))
+    Ok(outcome(vec![(Row::TtlDisk, peak_bytes as f64 / live_bytes), (Row::TtlDiskLeft, left)], checksum))
 }

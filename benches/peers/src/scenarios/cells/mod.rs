@@ -9,6 +9,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+pub use self::cold::check_room_beyond_memory;
 use super::{Outcome, Row};
 use crate::args::Args;
 use crate::durable::Durable;
@@ -42,6 +43,7 @@ pub trait Cells<K>: Durable + Sized {
 pub fn run<B: Cells<Key>, T: Cells<String>>(row: Row, root: &Path, args: &Args) -> Result<Outcome> {
     match row {
         Row::ColdGet => cold::run::<B>(root, args),
+        Row::BeyondGet => cold::run_beyond_memory::<B>(root, args),
         Row::TtlDisk => expiry::run::<B>(root, args),
         Row::LongKeys => shapes::run::<String, T>(row, root, args),
         _ => shapes::run::<Key, B>(row, root, args),

@@ -10,6 +10,7 @@ use super::dataset::{Dataset, Layout, Name, incompressible};
 use crate::args::Args;
 use crate::data::Data;
 use crate::durable::Durable;
+use crate::measurement::time;
 use crate::scenarios::{Outcome, Row, percentile_microseconds, scaled};
 
 /// At the default `--keys`.
@@ -53,25 +54,26 @@ pub fn run<K: Name, C: Cells<K>>(row: Row, root: &Path, args: &Args) -> Result<O
 
     let indexes = dataset.data.uniform(operations, records);
     let mut durations = Vec::with_capacity(if row == Row::RmwP9999 { indexes.len() } else { 0 });
-    let start = Instant::now();
-    let mut last = start;
-    for interval in indexes.chunks(operations.div_ceil(checkpoints) as usize) {
-        for &index in interval {
-            dataset.update(index)?;
-            if row == Row::RmwP9999 {
-                // From one end to the next, so that a checkpoint call counts for the operation after it.
-                let before = std::mem::replace(&mut last, Instant::now());
-                durations.push(last - before);
+    let cost = time(&mut dataset, operations, |dataset| {
+        let mut last = Instant::now();
+        for interval in indexes.chunks(operations.div_ceil(checkpoints) as usize) {
+            for &index in interval {
+                dataset.update(index)?;
+                if row == Row::RmwP9999 {
+                    // From one end to the next, so that a checkpoint call counts for the operation after it.
+                    let before = std::mem::replace(&mut last, Instant::now());
+                    durations.push(last - before);
+                }
             }
+            dataset.checkpoint()?;
         }
-        dataset.checkpoint()?;
-    }
-    dataset.wait()?;
+        Ok(())
+    })?;
     let rows = if row == Row::RmwP9999 {
-        let at = |share| percentile_microseconds(durations.iter().copied(), share);
+        let at = |share| percentile_microseconds(durations.iter().copied(), share).into();
         vec![(row, at(0.9999)), (Row::RmwSlowest, at(1.0))]
     } else {
-        vec![(row, start.elapsed().as_nanos() as f64 / f64::from(operations))]
+        vec![(row, cost)]
     };
     indexes.iter().step_by(10).try_for_each(|&index| dataset.get(index))?;
     Ok((rows, dataset.checksum))
