@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::Cells;
 use crate::data::{Checksum, Data};
+use crate::durable::Durable;
 use crate::engine::{Key, Setup, States};
 use crate::system;
 
@@ -44,13 +45,21 @@ pub struct Dataset<K, C> {
     pub setups: Vec<Setup>,
     pub data: Data,
     pub checksum: Checksum,
-    layout: Layout,
+    pub layout: Layout,
     key: K,
 }
 
 impl<K: Name, C: Cells<K>> Dataset<K, C> {
     /// Leaves the stores settled and checkpointed.
     pub fn load(root: &Path, data: Data, layout: Layout, value: impl Fn(&Data, u32, &mut Vec<u8>)) -> Result<Self> {
+        let mut dataset = Self::fill(root, data, layout, value)?;
+        dataset.settle_and_checkpoint()?;
+        system::write_back(root)?;
+        Ok(dataset)
+    }
+
+    /// Only writes the records.
+    pub fn fill(root: &Path, data: Data, layout: Layout, value: impl Fn(&Data, u32, &mut Vec<u8>)) -> Result<Self> {
         let setup = |store: u32| {
             let directory = root.join(store.to_string());
             std::fs::create_dir(&directory)?;
@@ -65,13 +74,6 @@ impl<K: Name, C: Cells<K>> Dataset<K, C> {
             let (store, state) = dataset.select(index);
             dataset.stores[store].put(state, &dataset.key, &bytes)?;
         }
-        // The first flushes, and the second uploads what settling made of that.
-        for _ in 0..2 {
-            dataset.stores.iter_mut().try_for_each(C::settle)?;
-            dataset.checkpoint()?;
-            dataset.wait()?;
-        }
-        system::write_back(root)?;
         Ok(dataset)
     }
 
@@ -98,18 +100,24 @@ impl<K: Name, C: Cells<K>> Dataset<K, C> {
         })
     }
 
-    pub fn checkpoint(&mut self) -> Result<()> {
-        self.stores.iter_mut().try_for_each(C::checkpoint)
-    }
-
-    pub fn wait(&mut self) -> Result<()> {
-        self.stores.iter_mut().try_for_each(C::wait)
-    }
-
     pub fn reopen(&mut self) -> Result<()> {
         let reopen = |(store, setup): (C, _)| store.reopen(setup, self.layout.states as usize);
         self.stores = self.stores.drain(..).zip(&self.setups).map(reopen).collect::<Result<_>>()?;
         Ok(())
+    }
+}
+
+impl<K, C: Durable> Durable for Dataset<K, C> {
+    fn checkpoint(&mut self) -> Result<()> {
+        self.stores.iter_mut().try_for_each(C::checkpoint)
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        self.stores.iter_mut().try_for_each(C::wait)
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        self.stores.iter_mut().try_for_each(C::settle)
     }
 }
 
