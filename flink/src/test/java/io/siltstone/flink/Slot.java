@@ -70,6 +70,10 @@ public final class Slot implements AutoCloseable {
     }
 
     Slot(boolean localRecovery) {
+        this(localRecovery, 64 << 20);
+    }
+
+    Slot(boolean localRecovery, long managedMemoryBytes) {
         try {
             directory = Files.createTempDirectory("slot");
             local = Files.createDirectory(directory.resolve("local"));
@@ -81,7 +85,7 @@ public final class Slot implements AutoCloseable {
                         directory.resolve("recovery").toFile(), new JobID(), new JobVertexID(), 0))
                 : LocalRecoveryConfig.BACKUP_AND_RECOVERY_DISABLED;
         environment = MockEnvironment.builder()
-                .setManagedMemorySize(64 << 20)
+                .setManagedMemorySize(managedMemoryBytes)
                 .setTaskStateManager(new TestTaskStateManager(recovery))
                 .setTaskManagerRuntimeInfo(new TestingTaskManagerRuntimeInfo(config, local.toFile()))
                 .build();
