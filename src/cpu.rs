@@ -23,8 +23,7 @@ pub(crate) fn read_ahead(bytes: &[u8]) {
     #[cfg(target_os = "linux")]
     // The kernel may cut a longer request short.
     for bytes in bytes.chunks(120 << 10) {
-        // SAFETY: the call only asks for a constant.
-        let into_page = bytes.as_ptr().addr() & (unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize - 1);
+        let into_page = bytes.as_ptr().addr() % rustix::param::page_size();
         let start = bytes.as_ptr().wrapping_sub(into_page).cast_mut();
         // SAFETY: this advice changes no byte in any kind of memory, and a refusal only makes the read slower.
         unsafe { libc::madvise(start.cast(), into_page + bytes.len(), libc::MADV_WILLNEED) };

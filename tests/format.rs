@@ -1,7 +1,11 @@
 //! Holds `sst-format.md` to the bytes that the engine writes.
 
+#[path = "format/golden.rs"]
+mod golden;
 #[path = "format/reader.rs"]
 mod reader;
+#[path = "support/sum_and_count.rs"]
+mod sum_and_count;
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -117,8 +121,8 @@ fn a_reader_that_follows_the_document_agrees_with_a_model() -> Result<()> {
     const STATES: [(&str, RowKind); 3] = [("v", RowKind::Value), ("l", RowKind::List), ("m", RowKind::Map)];
     const TTL_MS: i64 = 700;
     let mut compressing = Tuning::TINY;
-    (compressing.uncompressed_bytes_max, compressing.memtable_bytes_max) = (0, 100_000);
-    (compressing.step_bytes, compressing.file_bytes_max) = (20_000, 50_000);
+    (compressing.uncompressed_bytes_max, compressing.memtable_bytes_max) = (0, 20_000);
+    (compressing.step_bytes, compressing.file_bytes_max) = (8000, 50_000);
     for seed in 0..8 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut compressed = [false; 3];

@@ -11,8 +11,8 @@ use super::Budget;
 use crate::fs::{Mapped, resident_bytes};
 use crate::sync::Mutex;
 
-/// A multiple of every page size.
-const SPLIT_BYTES: usize = 256 << 10;
+/// A smaller file is read whole at little more cost than one page.
+const SPLIT_BYTES_MIN: usize = 256 << 10;
 
 pub(crate) struct Maps {
     pub(super) max: AtomicUsize,
@@ -85,11 +85,13 @@ impl MapLease {
     /// Stops the kernel from reading around each fault in about the first `bytes`, which makes a cold lookup several
     /// times slower. That takes a second mapping, so it is left undone where those are scarce.
     pub(crate) fn expect_random_reads(&mut self, bytes: usize) {
-        let (head_bytes, maps) = (bytes / SPLIT_BYTES * SPLIT_BYTES, self.budget.maps());
-        let Some(address) = self.mapped.address().filter(|_| head_bytes > 0) else { return };
+        let Some(address) = self.mapped.address().filter(|_| bytes >= SPLIT_BYTES_MIN) else { return };
+        let maps = self.budget.maps();
         let mut files = maps.files.lock();
-        if files.len() < maps.files_max() / 2 && self.mapped.expect_random_reads(head_bytes) {
-            let tail_bytes = self.mapped.bytes().len() - head_bytes;
+        if files.len() < maps.files_max() / 2
+            && let Some(head_bytes) = self.mapped.expect_random_reads(bytes)
+            && let tail_bytes @ 1.. = self.mapped.bytes().len() - head_bytes
+        {
             files.extend([(address, head_bytes as u64), (address + head_bytes, tail_bytes as u64)]);
             self.tail = Some(address + head_bytes);
         }

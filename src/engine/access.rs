@@ -4,10 +4,11 @@
 
 use std::ops::ControlFlow;
 
+use super::body::take_own;
 use super::catalog::{Catalog, State, StateId, StateIndex};
 use super::files::RunWriter;
 use super::key::{Item, MAP_KEY_BYTES_MAX, RowKey, VALUE_BYTES_MAX, check_len};
-use super::layer::{Layer, MapMerge, take_own};
+use super::layer::{Layer, MapMerge};
 use super::list::ListCursor;
 use super::memory::{CACHED_BYTES_MAX, Cached, Change};
 use super::sources::combine;

@@ -2,61 +2,19 @@
 //!
 //! Reads, flushes and compactions all combine versions here. Layers are always listed newest first.
 
-use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::collections::btree_map;
 use std::slice;
 
 use bytes::Bytes;
 use smallvec::SmallVec;
-use zerocopy::{FromBytes, Immutable, KnownLayout};
 
+use super::backlog::Backlog;
+use super::body::{MapKey, compare, take_own};
 use crate::error::Result;
 use crate::sst::{Entry, Hides, Piece, PieceCursor, RowKind, Stored};
 
 pub(super) type Layers<'a> = SmallVec<Layer<'a>, 4>;
-
-/// An owned map key. One that is short enough needs no allocation.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub(super) struct MapKey(pub(super) SmallVec<u8, 32>);
-
-/// A borrowed map key, for lookups. Both order by [`compare`].
-#[derive(PartialEq, Eq, FromBytes, Immutable, KnownLayout)]
-#[repr(C)]
-pub(super) struct MapKeyRef([u8]);
-
-impl MapKeyRef {
-    #[inline(always)]
-    pub(super) fn new(bytes: &[u8]) -> &Self {
-        Self::ref_from_bytes(bytes).expect("any bytes are a map key")
-    }
-}
-
-impl Borrow<MapKeyRef> for MapKey {
-    #[inline(always)]
-    fn borrow(&self) -> &MapKeyRef {
-        MapKeyRef::new(&self.0)
-    }
-}
-
-macro_rules! order_by_compare {
-    ($($key:ty),*) => {$(
-        impl Ord for $key {
-            #[inline(always)]
-            fn cmp(&self, other: &Self) -> Ordering {
-                compare(&self.0, &other.0)
-            }
-        }
-
-        impl PartialOrd for $key {
-            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-                Some(self.cmp(other))
-            }
-        }
-    )*};
-}
-
-order_by_compare!(MapKey, MapKeyRef);
 
 /// One version of a row: what it hides in older ones, and its own entries in order.
 pub(super) struct Layer<'a> {
@@ -77,7 +35,11 @@ pub(super) enum More<'a> {
         sealed: slice::Iter<'a, Bytes>,
         tail: &'a [u8],
     },
-    Leaves(btree_map::Range<'a, MapKey, Vec<u8>>),
+    /// The leaves of a map, then its backlog from this rank on.
+    Tree {
+        leaves: btree_map::Range<'a, MapKey, Vec<u8>>,
+        backlog: Option<(&'a Backlog, usize)>,
+    },
     File {
         pieces: PieceCursor<'a>,
         continues: bool,
@@ -122,9 +84,13 @@ impl<'a> Layer<'a> {
                     None if tail.is_empty() => return Ok(false),
                     None => std::mem::take(tail),
                 },
-                More::Leaves(leaves) => match leaves.next() {
-                    Some((_, leaf)) => leaf,
-                    None => return Ok(false),
+                More::Tree { leaves, backlog } => match (leaves.next(), backlog) {
+                    (Some((_, leaf)), _) => leaf,
+                    (None, Some((backlog, rank))) if let Some(entry) = backlog.get(*rank) => {
+                        *rank += 1;
+                        entry
+                    }
+                    _ => return Ok(false),
                 },
                 More::File { pieces, continues } => {
                     let piece = pieces.continuation()?;
@@ -139,7 +105,7 @@ impl<'a> Layer<'a> {
     /// The entry or tombstone for `map_key`, given a layer that was opened at that key.
     #[inline]
     pub(super) fn find(&mut self, map_key: &[u8]) -> Result<Option<Stored<'a>>> {
-        while !self.body.is_empty() {
+        while !self.body.is_empty() || matches!(self.more, More::Tree { backlog: Some(_), .. }) {
             let Some(entry) = self.next(true)? else { break };
             match compare(entry.map_key(), map_key) {
                 Ordering::Less => {}
@@ -167,33 +133,6 @@ impl<'a> Layer<'a> {
         }
         self.head = next;
         Ok(())
-    }
-}
-
-/// Takes an entry from a body that this process encoded.
-#[inline(always)]
-pub(super) fn take_own<'a>(body: &mut &'a [u8], keyed: bool) -> Entry<'a> {
-    Entry::take(body, keyed).expect("bodies in memory are well formed")
-}
-
-/// Steps over a map entry that this process encoded, and returns its key.
-#[inline(always)]
-pub(super) fn skip_own<'a>(body: &mut &'a [u8]) -> &'a [u8] {
-    Entry::skip_short(body).unwrap_or_else(|| take_own(body, true).map_key())
-}
-
-/// Byte order. Most map keys differ within eight bytes, which spares the call to `memcmp`.
-#[inline(always)]
-pub(super) fn compare(a: &[u8], b: &[u8]) -> Ordering {
-    match (a.split_first_chunk(), b.split_first_chunk()) {
-        (Some((x, [])), Some((y, []))) => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
-        (Some((x, _)), Some((y, _))) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
-        // Timers of one window share their first eight bytes.
-        (Some((_, a)), Some((_, b))) => match (a.first_chunk(), b.first_chunk()) {
-            (Some(x), Some(y)) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
-            _ => a.cmp(b),
-        },
-        _ => a.cmp(b),
     }
 }
 

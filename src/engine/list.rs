@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::body::take_own;
 use super::files::{LocalFile, Version};
 use super::key::Item;
-use super::layer::{Layer, More, take_own};
+use super::layer::{Layer, More};
 use crate::error::Result;
 use crate::sst::{Horizon, PieceCursor, Stored};
 

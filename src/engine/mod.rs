@@ -30,7 +30,9 @@
 
 mod access;
 mod background;
+mod backlog;
 mod batch;
+mod body;
 mod catalog;
 mod compaction;
 mod config;

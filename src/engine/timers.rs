@@ -12,9 +12,9 @@ use std::ops::ControlFlow;
 use smallvec::SmallVec;
 
 use super::background::Shared;
+use super::body::compare;
 use super::catalog::{StateId, StateIndex};
 use super::key::{KEY_BYTES_MAX, RowKey, check_len};
-use super::layer::compare;
 use super::memory::Change;
 use super::writer::Writer;
 use crate::budget::{Pinned, PinnedLease};
@@ -248,7 +248,7 @@ impl Writer {
         encode(key, time_ms, &mut self.scratch)?;
         let (queue, map_key) = (&mut self.timers.queues[queue], &self.scratch[..]);
         let at = usize::from(key.group - queue.first_group);
-        let change = Change::Put(Entry { key: Some(map_key), value: set.then_some(&[]), stamp_ms: None });
+        let change = Change::Defer(Entry { key: Some(map_key), value: set.then_some(&[]), stamp_ms: None });
         // The fronts are all the cache that timers need.
         self.cache.write_around(&mut self.sources.active, state.index, &queue.fronts[at].row, change);
         match (queue.search(at, time_ms, map_key), set) {

@@ -43,15 +43,16 @@ impl Mapped {
         self.map.as_ref().map(|map| map.as_ptr().addr())
     }
 
-    /// Has a fault in the first `bytes` read only its own page, and returns whether the kernel agreed. If so, that
-    /// part is a mapping of its own.
-    pub(crate) fn expect_random_reads(&self, bytes: usize) -> bool {
+    /// Has a fault in the first `bytes` read only its own page. If the kernel agrees, that part is a mapping of its
+    /// own, and this returns its length.
+    pub(crate) fn expect_random_reads(&self, bytes: usize) -> Option<usize> {
         #[cfg(target_os = "linux")]
         if let Some(map) = &self.map {
-            return map.advise_range(memmap2::Advice::Random, 0, bytes).is_ok();
+            let bytes = bytes.next_multiple_of(rustix::param::page_size()).min(map.len());
+            return map.advise_range(memmap2::Advice::Random, 0, bytes).ok().map(|()| bytes);
         }
         let _ = bytes;
-        false
+        None
     }
 
     /// Takes the pages of the first `bytes` out of the process. They stay readable, and in the kernel's cache for as

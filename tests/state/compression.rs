@@ -1,5 +1,6 @@
 //! State that outgrows the budget is compressed on disk, and every way of reading it gives the same values.
 
+use siltstone::engine::{Totals, Tuning};
 use siltstone::{Budget, ListState, MapState, Store, ValueState};
 
 use crate::restart;
@@ -30,7 +31,6 @@ fn fill(store: &mut Store<str>) {
         store.key(&row(number)).state(log).add(&event(number)).unwrap();
         store.key(&row(number)).state(by_hour).put(&number, &event(number)).unwrap();
     }
-    store.compact().unwrap();
 }
 
 fn check(store: &mut Store<str>) {
@@ -50,11 +50,25 @@ fn check(store: &mut Store<str>) {
 }
 
 #[test]
+fn what_merges_had_no_time_to_compress_is_compressed_later() {
+    let (site, mut tuning) = (Site::new(Medium::Disk), Tuning::default());
+    (tuning.uncompressed_bytes_max, tuning.memtable_bytes_max, tuning.fanout) = (0, 100_000, 50);
+    // Its jobs run only once the writer has to wait for them.
+    let mut store = site.builder().budget(&Budget::simulated(64 << 20)).tuning(tuning).open().unwrap();
+    fill(&mut store);
+    store.settle().unwrap();
+    let Totals { flushed_bytes, compacted_bytes, .. } = store.stats().totals;
+    assert!(store.stats().file_bytes < flushed_bytes / 3 * 2 && compacted_bytes > flushed_bytes, "{:?}", store.stats());
+    check(&mut store);
+}
+
+#[test]
 fn only_state_beyond_the_budget_is_compressed_and_it_stays_so() {
     let site = Site::new(Medium::Disk);
     let builder = |budget_bytes| site.builder().budget(&Budget::simulated(budget_bytes));
     let mut store = builder(64 << 20).open().unwrap();
     fill(&mut store);
+    store.compact().unwrap();
     let plain_bytes = store.stats().file_bytes;
     assert!(plain_bytes > u64::from(3 * EVENTS) * event(0).len() as u64);
 

@@ -1,8 +1,10 @@
-//! Finds the slices that hold expired entries, dropped states or another store's key groups, from metadata alone.
+//! Finds the slices that hold expired entries, dropped states or another store's key groups, or that await
+//! compression, from metadata alone.
 
 use std::collections::HashMap;
 
 use super::Step;
+use super::dictionaries::is_behind;
 use super::planner::Payer;
 use crate::engine::catalog::{Catalog, StateIndex};
 use crate::engine::files::{Slice, Version, span_holding};
@@ -97,6 +99,7 @@ impl<'a> Survey<'a> {
                 let foreign =
                     |owned| 1.0 - table.bytes_in(owned) as f64 / table.data_bytes() as f64 >= FOREIGN_SHARE_MIN;
                 urgent |= owned.is_some_and(foreign);
+                urgent |= slice.file.owes_compression.get().is_some() && !is_behind(version);
                 if urgent || lifeless || dead_share >= DEAD_SHARE_MIN {
                     let expired_entries = expired_sum * slice.share();
                     findings.push(Finding {

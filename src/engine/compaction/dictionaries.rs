@@ -25,8 +25,11 @@ const REVIEW_BYTES_MIN: u64 = 16 << 20;
 const REVIEW_BYTES_MAX: u64 = 1 << 30;
 /// Each dictionary takes some 32 KiB of memory, and a state gets one only for this much of the budget.
 const BUDGET_BYTES_PER_DICTIONARY: usize = 1 << 20;
-/// With this many runs compaction is behind, and compresses nothing new.
-const RUNS_BEHIND: usize = 44;
+
+/// While compaction is behind it compresses nothing new, and cleanup makes up for that later.
+pub(super) fn is_behind(version: &Version) -> bool {
+    version.runs.len() >= 44
+}
 
 #[derive(Default)]
 pub(in crate::engine) struct Dictionaries(HashMap<StateIndex, Choice>);
@@ -53,7 +56,7 @@ impl Dictionaries {
         let stored_bytes: u64 = version.runs.iter().map(|run| run.bytes()).sum();
         let outgrown = stored_bytes >= dir.tuning.uncompressed_bytes_max.min(limit_bytes) as u64;
         let mut compression = Compression::default();
-        if version.runs.len() < RUNS_BEHIND {
+        if !is_behind(version) {
             compression.value_bytes_max = limit_bytes / 32;
         }
         for (id, (bytes, found)) in states_of(inputs, span).into_iter().filter(|(id, _)| catalog.get(*id).is_some()) {

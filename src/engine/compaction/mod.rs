@@ -7,6 +7,7 @@
 //! - The *sweep* keeps garbage low. It circles through all positions and merges every run into the oldest. It runs
 //!   faster as garbage grows, and not at all while there is little.
 //! - *Cleanup* removes what has expired, been dropped or moved to another store, and goes on when nothing is written.
+//!   It also compresses what merges had no time for.
 
 mod cleanup;
 mod crowding;
@@ -49,9 +50,12 @@ impl Step {
                 let start = version.position_of(inputs[0]).expect("the step was planned on this version");
                 let (inputs, older) = version.runs[start..].split_at(inputs.len());
                 let compression = dictionaries.choose(dir, version, catalog, (inputs, *span))?;
+                let postpones = !compression.dictionaries.is_empty() && dictionaries::is_behind(version);
                 let mut writer = RunWriter::new(dir, catalog, now_ms, older, *span).compress(compression);
                 merge_rows(inputs, *span, |id| catalog.get(id), |state, row, it| writer.write(state, row, it, false))?;
-                writer.finish()
+                let written = writer.finish()?;
+                written.slices.iter().filter(|_| postpones).for_each(|slice| _ = slice.file.owes_compression.set(()));
+                Ok(written)
             }
         }
     }

@@ -251,6 +251,8 @@ pub(in crate::engine) struct LocalFile {
     pub(in crate::engine) info: FileInfo,
     /// If not, it has holes where the key groups of other stores were.
     pub(in crate::engine) is_whole: bool,
+    /// Its values would have been compressed, had compaction not been behind.
+    pub(in crate::engine) owes_compression: OnceLock<()>,
     /// What stands in for it in checkpoints, if it is not whole and they have no copy of it.
     clip: OnceLock<Clip>,
     dir: Arc<WorkDir>,
@@ -286,6 +288,7 @@ impl LocalFile {
             map,
             _metadata: dir.budget.pin(Pinned::FileMetadata, table.memory_bytes()),
             lines: OnceLock::new(),
+            owes_compression: OnceLock::new(),
             table,
             info,
             is_whole,
@@ -303,7 +306,9 @@ impl LocalFile {
         if fits && self.is_whole && self.map.mapped.address().is_some() {
             self.lines.get_or_init(|| {
                 let lease = budget.pin(Pinned::FileMetadata, bytes);
-                self.table.hold_lines().ok().map(|()| lease)
+                self.table.hold_lines().ok()?;
+                self.map.mapped.expect_random_reads(self.info.bytes as usize);
+                Some(lease)
             });
         }
     }

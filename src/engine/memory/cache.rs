@@ -11,9 +11,10 @@ use super::memtable::Memtable;
 use super::rows::{Change, Rows, SPILLED, Spills, WHOLE};
 use super::spill::{INLINE_BYTES_MAX, LEAF_BYTES_MAX, Spill, leaf_bytes_max, locate};
 use crate::budget::Budget;
+use crate::engine::body::take_own;
 use crate::engine::catalog::StateIndex;
 use crate::engine::key::RowKey;
-use crate::engine::layer::{Layer, take_own};
+use crate::engine::layer::Layer;
 use crate::engine::residency::Residency;
 use crate::sst::{Entry, RowKind};
 
@@ -239,7 +240,7 @@ impl Cache {
         let fits = match change {
             Change::Set(entry) => entry.encoded_len() <= INLINE_BYTES_MAX,
             Change::Append(entry) => len + entry.encoded_len() <= INLINE_BYTES_MAX,
-            Change::Put(entry) => entry.encoded_len() <= INLINE_BYTES_MAX,
+            Change::Put(entry) | Change::Defer(entry) => entry.encoded_len() <= INLINE_BYTES_MAX,
             Change::Extend { body, replaces } => replaces || len + body.len() <= INLINE_BYTES_MAX,
             Change::PutAll(_) | Change::RemoveBelow(_) | Change::Clear => true,
         };

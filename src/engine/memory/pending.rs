@@ -45,7 +45,7 @@ fn with_bytes<'a>(change: Change<'_>, map_key: &'a [u8], value: &'a [u8]) -> Cha
     match change {
         Change::Set(it) => Change::Set(entry(it)),
         Change::Append(it) => Change::Append(entry(it)),
-        Change::Put(it) => Change::Put(entry(it)),
+        Change::Put(it) | Change::Defer(it) => Change::Put(entry(it)),
         Change::Extend { replaces, .. } => Change::Extend { body: value, replaces },
         Change::PutAll(_) => Change::PutAll(value),
         Change::RemoveBelow(_) => Change::RemoveBelow(map_key),

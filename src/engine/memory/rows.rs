@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::arena::{Address, Arena, Header, Record};
 use super::spill::{self, Chunks, INLINE_BYTES_MAX, LEAF_BYTES_MAX, Spill, Tree, leaf_bytes_max};
 use crate::budget::{Budget, HeapLease};
-use crate::engine::layer::{Layer, More, take_own};
+use crate::engine::body::take_own;
+use crate::engine::layer::{Layer, More};
 use crate::sst::{Entry, Hides};
 
 /// The lease for spills moves in steps of this size, so that most writes do not touch the shared counter.
@@ -24,6 +25,8 @@ pub(in crate::engine) enum Change<'a> {
     Append(Entry<'a>),
     /// Puts a map entry or a tombstone.
     Put(Entry<'a>),
+    /// The same, for a memtable alone and a key that is probably not read before the flush.
+    Defer(Entry<'a>),
     /// Adds encoded list elements, of at most [`INLINE_BYTES_MAX`] together.
     Extend {
         body: &'a [u8],
@@ -221,11 +224,12 @@ impl Rows {
                     (spill::locate(body, put.map_key()), leaf_bytes_max(put.encoded_len()).max(body.len()))
                 }
                 Change::RemoveBelow(floor) => (0..spill::locate(body, floor).start, INLINE_BYTES_MAX),
+                Change::Defer(_) => (0..0, 0),
                 _ => return address,
             };
-            // Only a tree can remember a floor.
-            let needs_floor = matches!(change, Change::RemoveBelow(_)) && !whole;
-            if !needs_floor && body.len() - range.len() + entry.map_or(0, |entry| entry.encoded_len()) <= bytes_max {
+            // Only a tree has a floor and a backlog.
+            let needs_tree = matches!((change, whole), (Change::RemoveBelow(_), false) | (Change::Defer(_), _));
+            if !needs_tree && body.len() - range.len() + entry.map_or(0, |entry| entry.encoded_len()) <= bytes_max {
                 return self.splice(address, range, entry);
             }
             let spill = match change {
@@ -241,7 +245,8 @@ impl Rows {
         let before = spill.bytes();
         match (&mut *spill, change) {
             (Spill::Chunks(chunks), Change::Set(entry) | Change::Append(entry)) => chunks.push(&entry),
-            (Spill::Tree(tree), Change::Put(put)) => tree.set(put.map_key(), entry.as_ref()),
+            (Spill::Tree(tree), Change::Put(put)) if !tree.has_backlog() => tree.set(put.map_key(), entry.as_ref()),
+            (Spill::Tree(tree), Change::Put(entry) | Change::Defer(entry)) => tree.defer(&entry),
             (Spill::Tree(tree), Change::RemoveBelow(floor)) => tree.remove_below(floor, !whole),
             _ => unreachable!("a change is of its state's kind"),
         }

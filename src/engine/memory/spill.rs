@@ -7,7 +7,9 @@ use std::ops::{Bound, Range};
 use bytes::Bytes;
 
 use crate::cpu::prefetch;
-use crate::engine::layer::{Layer, MapKey, MapKeyRef, More, compare, skip_own, take_own};
+use crate::engine::backlog::Backlog;
+use crate::engine::body::{MapKey, MapKeyRef, compare, skip_own, take_own};
+use crate::engine::layer::{Layer, More};
 use crate::sst::{Entry, Hides};
 
 /// Maps of small entries are searched linearly up to this size, in a record or in a leaf.
@@ -35,14 +37,19 @@ impl Spill {
     pub(super) fn bytes(&self) -> usize {
         match self {
             Self::Chunks(chunks) => chunks.sealed_bytes + chunks.tail.capacity() + OVERHEAD_BYTES,
-            Self::Tree(tree) => tree.bytes + tree.floor.capacity() + 8 * OVERHEAD_BYTES,
+            Self::Tree(tree) => {
+                let backlog = tree.backlog.as_ref().map_or(0, |it| it.0.bytes() + it.1.capacity() + 2 * OVERHEAD_BYTES);
+                tree.bytes + tree.floor.capacity() + backlog + 8 * OVERHEAD_BYTES
+            }
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
         match self {
             Self::Chunks(chunks) => chunks.sealed.is_empty() && chunks.tail.is_empty(),
-            Self::Tree(tree) => tree.leaves.is_empty(),
+            Self::Tree(tree) => {
+                tree.leaves.is_empty() && tree.backlog.as_ref().is_none_or(|it| it.0.least_key().is_none())
+            }
         }
     }
 
@@ -56,9 +63,10 @@ impl Spill {
             }
             Self::Tree(tree) => {
                 let floor = if tree.floor.is_empty() { Hides::Nothing } else { Hides::Below(&tree.floor) };
-                let after =
+                let leaves =
                     tree.leaves.range::<MapKeyRef, _>((Bound::Excluded(MapKeyRef::new(from)), Bound::Unbounded));
-                Layer::new(hides(floor), tree.leaf(from), More::Leaves(after))
+                let backlog = tree.backlog.as_ref().map(|it| (&it.0, 0));
+                Layer::new(hides(floor), tree.leaf(from), More::Tree { leaves, backlog })
             }
         }
     }
@@ -103,6 +111,8 @@ pub(super) struct Tree {
     leaves: BTreeMap<MapKey, Vec<u8>>,
     /// Hides smaller keys in older layers. Empty hides nothing.
     floor: Vec<u8>,
+    /// Entries whose keys are above all in the leaves, and the least key that may join them.
+    backlog: Option<Box<(Backlog, Vec<u8>)>>,
     bytes: usize,
 }
 
@@ -210,11 +220,46 @@ impl Tree {
         }
     }
 
+    /// Whether entries have to come through [`Self::defer`].
+    pub(super) fn has_backlog(&self) -> bool {
+        self.backlog.is_some()
+    }
+
+    /// Like [`Self::set`], but cheaper for a key that is not read soon. [`Self::leaf`] does not find such an entry.
+    #[inline]
+    pub(super) fn defer(&mut self, entry: &Entry<'_>) {
+        self.take_backlog_while(Backlog::is_due);
+        let (backlog, boundary) = &mut **self.backlog.get_or_insert_with(|| {
+            let last = self.leaves.values().next_back().map(|leaf| [last_key(leaf), &[0]].concat());
+            Box::new((Backlog::default(), last.unwrap_or_default()))
+        });
+        if compare(entry.map_key(), boundary).is_ge() {
+            backlog.push(entry);
+        } else {
+            self.set(entry.map_key(), Some(entry));
+        }
+    }
+
+    #[inline]
+    fn take_backlog_while(&mut self, needed: impl Fn(&Backlog) -> bool) {
+        while let Some(mut both) = self.backlog.take_if(|it| needed(&it.0)) {
+            let (backlog, boundary) = &mut *both;
+            backlog.take_front(|mut encoded| {
+                let entry = take_own(&mut encoded, true);
+                self.set(entry.map_key(), Some(&entry));
+                entry.map_key().clone_into(boundary);
+            });
+            boundary.push(0);
+            self.backlog = Some(both);
+        }
+    }
+
     /// Removes the entries below `floor`. With `hide`, it also hides those of older layers.
     pub(super) fn remove_below(&mut self, floor: &[u8], hide: bool) {
         if hide && compare(floor, &self.floor).is_gt() {
             floor.clone_into(&mut self.floor);
         }
+        self.take_backlog_while(|backlog| backlog.least_key().is_some_and(|least| compare(least, floor).is_lt()));
         while let Some(mut first) = self.leaves.first_entry() {
             let end = locate(first.get(), floor).start;
             if end < first.get().len() {
@@ -229,14 +274,16 @@ impl Tree {
     }
 }
 
-/// The shortest key that is above all of `lower` and not above any of `upper`. It usually needs no allocation.
-fn separator(mut lower: &[u8], mut upper: &[u8]) -> MapKey {
-    let (mut last, first) = (&[][..], skip_own(&mut upper));
-    while !lower.is_empty() {
-        last = skip_own(&mut lower);
-    }
+/// A short key that is above all of `lower` and not above any of `upper`. It usually needs no allocation, and has the
+/// eight bytes that make [`compare`] quick.
+fn separator(lower: &[u8], mut upper: &[u8]) -> MapKey {
+    let (last, first) = (last_key(lower), skip_own(&mut upper));
     let common = last.iter().zip(first).take_while(|(a, b)| a == b).count();
-    MapKey(first[..=common].into())
+    MapKey(first[..(common + 1).max(8).min(first.len())].into())
+}
+
+fn last_key(mut leaf: &[u8]) -> &[u8] {
+    std::iter::from_fn(|| (!leaf.is_empty()).then(|| skip_own(&mut leaf))).last().unwrap_or_default()
 }
 
 /// The boundary between two entries that is nearest above the middle, or else the last one.
@@ -250,4 +297,47 @@ fn middle(leaf: &[u8]) -> Option<usize> {
         boundary = Some(leaf.len() - rest.len());
     }
     boundary
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_with_a_backlog_reads_as_a_map() {
+        for seed in 0..12 {
+            let (mut rng, mut model, mut spill) =
+                (fastrand::Rng::with_seed(seed), BTreeMap::new(), Spill::Tree(Tree::default()));
+            // Long values fill the backlog, and long keys tie in their first eight bytes.
+            let (value_bytes, key_start, reads) =
+                ([1, 400][seed as usize % 2], seed as usize % 3 * 7, [20, 1500][seed as usize / 6]);
+            for step in 0..4000_u32 {
+                let Spill::Tree(tree) = &mut spill else { unreachable!() };
+                let key = [&[0; 14][..key_start], &(step + rng.u32(..3000)).to_be_bytes()[2..]].concat();
+                let value = (rng.u8(..5) > 0).then(|| vec![step as u8; value_bytes]);
+                let entry = Entry { key: Some(&key), value: value.as_deref(), stamp_ms: None };
+                if step < 50 * (seed as u32 % 4) {
+                    tree.set(&key, Some(&entry))
+                } else {
+                    tree.defer(&entry)
+                }
+                model.insert(key.clone(), value);
+                if rng.u32(..reads) == 0 {
+                    let floor = [&[0; 14][..key_start], &step.to_be_bytes()[2..]].concat();
+                    tree.remove_below(&floor, true);
+                    model = model.split_off(&floor);
+                }
+                if rng.u32(..reads) == 0 || step == 3999 {
+                    let found = spill.layer(false, &key).find(&key).unwrap().map(|it| it.entry.value);
+                    assert_eq!(found, model.get(&key).map(Option::as_deref), "seed {seed}, step {step}");
+                    let (mut layer, count) =
+                        (spill.layer(false, &[]), if step == 3999 { usize::MAX } else { rng.usize(..200) });
+                    let read =
+                        std::iter::from_fn(|| layer.next(true).unwrap()).map(|it| (it.map_key(), it.entry.value));
+                    let expected = model.iter().map(|(key, value)| (&key[..], value.as_deref()));
+                    assert!(read.take(count).eq(expected.take(count)), "seed {seed}, step {step}");
+                }
+            }
+        }
+    }
 }

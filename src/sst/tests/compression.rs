@@ -72,7 +72,11 @@ fn a_value_survives_every_change_of_dictionary_and_is_compressed_only_if_that_pa
 fn a_forged_frame_is_an_error_that_names_the_file() {
     let table = recoded(entry(&[0; 40]).into(), Some(&dictionary("any ")));
     let frame = |bytes: usize| zstd::bulk::compress(&vec![0; bytes], 1).unwrap()[4..].to_vec();
-    let unsized_frame = zstd::encode_all(&[0; 40][..], 1).unwrap()[4..].to_vec();
+    let unsized_frame = {
+        let mut compressor = zstd::bulk::Compressor::new(1).unwrap();
+        compressor.include_contentsize(false).unwrap();
+        compressor.compress(&[0; 40]).unwrap()[4..].to_vec()
+    };
     let (whole, bomb) = (frame(40), frame(64 << 20));
     for forged in
         [&[][..], b"not a frame", &whole[..whole.len() - 1], &[&whole[..], &[0]].concat(), &bomb, &unsized_frame]

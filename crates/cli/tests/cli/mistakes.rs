@@ -96,6 +96,10 @@ fn data_whose_records_are_lost_is_no_garbage() -> Result<()> {
     let site = job()?;
     fs::remove_dir_all(site.path("checkpoints/commits"))?;
     let before = site.files("checkpoints");
+    site.run("gc checkpoints --delete --take-over").fails(1, &[".checkpoint is missing"]);
+    assert!(!before.is_empty() && site.files("checkpoints") == before);
+    fs::remove_dir_all(site.path("checkpoints/epochs"))?;
+    let before = site.files("checkpoints");
     site.run("gc checkpoints --delete --take-over").fails(2, &["no commit record", "restore commits/"]);
     assert!(!before.is_empty() && site.files("checkpoints") == before);
     Ok(())
