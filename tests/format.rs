@@ -123,9 +123,9 @@ fn a_reader_that_follows_the_document_agrees_with_a_model() -> Result<()> {
     let mut compressing = Tuning::TINY;
     (compressing.uncompressed_bytes_max, compressing.memtable_bytes_max) = (0, 20_000);
     (compressing.step_bytes, compressing.file_bytes_max) = (8000, 50_000);
+    let mut compressed = [false; 3];
     for seed in 0..8 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let mut compressed = [false; 3];
         let (mut engine, clock) =
             engine([Tuning::TINY, Tuning::default(), compressing][if seed < 6 { seed as usize % 2 } else { 2 }])?;
         let ttl = (seed % 3 == 0).then_some(Duration::from_millis(TTL_MS as u64));
@@ -186,7 +186,7 @@ fn a_reader_that_follows_the_document_agrees_with_a_model() -> Result<()> {
                 }
             }
         }
-        assert_eq!(compressed[1..], [seed >= 6; 2], "seed {seed}");
     }
+    assert_eq!(compressed[1..], [true; 2], "lists and maps were compressed");
     Ok(())
 }

@@ -34,7 +34,7 @@ struct Shared {
     /// The part of it that is files in memory, which cannot be reclaimed.
     file_bytes: AtomicUsize,
     /// Further parts of it, by [`Pinned`].
-    pinned_bytes: [AtomicUsize; 2],
+    pinned_bytes: [AtomicUsize; 3],
     slack: heap::Slack,
     maps: Maps,
     members: Mutex<Vec<Weak<dyn Member>>>,
@@ -63,6 +63,8 @@ pub(crate) struct Holding {
 #[derive(Clone, Copy)]
 pub(crate) enum Pinned {
     FileMetadata,
+    /// Copies of indexes and filters.
+    Lines,
     TimerQueues,
 }
 
@@ -209,6 +211,15 @@ impl Budget {
 
     pub(crate) fn pinned_bytes(&self, kind: Pinned) -> usize {
         self.0.pinned_bytes[kind as usize].load(Ordering::Relaxed)
+    }
+
+    /// Whether `bytes` more of [`Pinned::Lines`] fit. Those get a quarter of what can be reclaimed. Writers make room
+    /// only afterwards, so they also take no more at once than there is for overdrafts.
+    pub(crate) fn has_room_for_lines(&self, bytes: usize) -> bool {
+        let pinned = [Pinned::FileMetadata, Pinned::TimerQueues].map(|kind| self.pinned_bytes(kind));
+        let others = pinned[0] + pinned[1] + self.0.file_bytes.load(Ordering::Relaxed);
+        self.pinned_bytes(Pinned::Lines) + bytes <= self.0.limit_bytes.saturating_sub(others) / 4
+            && self.used_bytes() + bytes <= self.0.limit_bytes - self.0.limit_bytes / 8
     }
 
     /// An empty file system whose files count against this budget.

@@ -248,13 +248,18 @@ impl Writer {
         encode(key, time_ms, &mut self.scratch)?;
         let (queue, map_key) = (&mut self.timers.queues[queue], &self.scratch[..]);
         let at = usize::from(key.group - queue.first_group);
+        let found = queue.search(at, time_ms, map_key);
+        // Windows set the same timer for each of their events.
+        if found.is_some_and(|found| found.is_ok() == set) {
+            return Ok(());
+        }
         let change = Change::Defer(Entry { key: Some(map_key), value: set.then_some(&[]), stamp_ms: None });
         // The fronts are all the cache that timers need.
         self.cache.write_around(&mut self.sources.active, state.index, &queue.fronts[at].row, change);
-        match (queue.search(at, time_ms, map_key), set) {
-            (Some(Err(place)), true) => queue.insert(at, place, Timer { time_ms, map_key: map_key.into() }),
-            (Some(Ok(place)), false) => queue.remove(at, place),
-            _ => {}
+        match found {
+            Some(Err(place)) => queue.insert(at, place, Timer { time_ms, map_key: map_key.into() }),
+            Some(Ok(place)) => queue.remove(at, place),
+            None => {}
         }
         Ok(())
     }

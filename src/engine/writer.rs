@@ -388,6 +388,7 @@ impl Writer {
     pub(super) fn reclaim(&mut self) -> Reclaimed {
         let before = self.report();
         self.refresh();
+        self.decompressed = Vec::new();
         // Rows that await a flush cannot leave the cache. Their records there are no larger than in the memtable.
         let pinned = self.sources.memtable_bytes();
         // While the cache holds every row, no miss has to ask the files. That is worth waiting for a flush.

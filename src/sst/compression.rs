@@ -24,6 +24,7 @@ const COMPRESSED_VALUE_BYTES_MAX: usize = 4 << 20;
 pub(crate) const COMPRESSED_VALUE_BYTES_MIN: usize = 16;
 /// Every file repeats it, and a larger one gains nothing on short records.
 const DICTIONARY_BYTES: usize = 2 << 10;
+const BUFFER_BYTES_KEPT: usize = 128 << 10;
 const ZSTD_LEVEL: i32 = 1;
 /// Every frame begins with this, so it is not stored.
 const MAGIC: [u8; 4] = zstd_safe::MAGICNUMBER.to_le_bytes();
@@ -61,6 +62,8 @@ impl Dictionary {
     fn decompress<'b>(&self, stored: &[u8], buffer: &'b mut Vec<u8>) -> Option<&'b [u8]> {
         thread_local!(static CONTEXT: RefCell<DCtx<'static>> = RefCell::new(DCtx::create()));
         buffer.clear();
+        // Readers keep their buffer, which must not stay as large as the largest value.
+        buffer.shrink_to(BUFFER_BYTES_KEPT.max(stored.len()));
         buffer.extend_from_slice(&MAGIC);
         buffer.extend_from_slice(Some(stored).filter(|it| it.len() <= COMPRESSED_VALUE_BYTES_MAX)?);
         let (start, len) = (buffer.len(), zstd_safe::get_frame_content_size(buffer).ok()??);
@@ -173,6 +176,10 @@ pub(crate) struct Encoder {
     compressor: Option<zstd::bulk::Compressor<'static>>,
     value: Vec<u8>,
     frame: Vec<u8>,
+    /// What it has gained on values that came uncompressed.
+    pub(crate) saved_bytes: u64,
+    /// Whether it has left a value uncompressed for being too long.
+    pub(crate) passed_over: bool,
 }
 
 impl Encoder {
@@ -199,21 +206,19 @@ impl Encoder {
 
     #[inline(never)]
     fn recode<'k: 'v, 'v>(&'v mut self, stored: Stored<'k>) -> Result<Encoded<'k, 'v>> {
-        let Self { dictionary, value_bytes_max, compressor, value, frame } = self;
+        let Self { dictionary, value_bytes_max, compressor, value, frame, saved_bytes, passed_over } = self;
         let value = stored.open(value)?.value;
         if let Some((dictionary, value)) = dictionary.as_ref().zip(value)
-            && (COMPRESSED_VALUE_BYTES_MIN..=*value_bytes_max).contains(&value.len())
-            && let Ok(stored_value) = compress(compressor, dictionary, value, frame)
+            && value.len() >= COMPRESSED_VALUE_BYTES_MIN
         {
-            return Ok(Encoded::new(stored.entry, Some(stored_value), Some(dictionary)));
+            if value.len() > *value_bytes_max && !stored.is_compressed() {
+                *passed_over = true;
+            } else if let Ok(frame) = compress(compressor, dictionary, value, frame) {
+                *saved_bytes += if stored.is_compressed() { 0 } else { (value.len() - frame.len()) as u64 };
+                return Ok(Encoded::new(stored.entry, Some(frame), Some(dictionary)));
+            }
         }
         Ok(Encoded::new(stored.entry, value, None))
-    }
-
-    /// What `values` would take in a file.
-    pub(crate) fn stored_bytes(&mut self, values: &[Vec<u8>]) -> usize {
-        let entries = values.iter().map(|value| Entry { key: None, value: Some(value), stamp_ms: None });
-        entries.filter_map(|entry| Some(self.encode(entry.into()).ok()?.value?.len())).sum()
     }
 }
 

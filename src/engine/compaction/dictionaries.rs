@@ -1,18 +1,17 @@
 //! Decides which states a merge compresses, and with which dictionaries.
 //!
 //! Compressing a short value takes longer than all else that is done with it, so flushes never do, and merges begin
-//! only once the store has outgrown its budget. A state keeps its dictionary for as long as that serves, so each value
-//! is compressed once and copied from then on.
+//! only once the store has outgrown its budget. A state keeps its dictionary for as long as that serves, so a value
+//! that has been compressed is only copied from then on.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use crate::budget::{Pinned, PinnedLease};
 use crate::engine::catalog::{Catalog, StateIndex};
 use crate::engine::files::{Compression, Run, Version, WorkDir, merge_rows};
 use crate::engine::layer::for_each_entry;
 use crate::error::{Error, Result};
-use crate::sst::{COMPRESSED_VALUE_BYTES_MIN, Dictionary, Encoder, Span};
+use crate::sst::{COMPRESSED_VALUE_BYTES_MIN, Dictionary, Encoder, Entry, Span};
 
 /// Half of a sample trains a dictionary, and the other half judges it.
 const SAMPLE_BYTES: usize = 96 << 10;
@@ -37,7 +36,7 @@ pub(in crate::engine) struct Dictionaries(HashMap<StateIndex, Choice>);
 #[derive(Default)]
 struct Choice {
     /// `None` if the state's values do not compress.
-    dictionary: Option<(Arc<Dictionary>, PinnedLease)>,
+    dictionary: Option<Arc<Dictionary>>,
     merged_bytes: u64,
     review_at_bytes: u64,
 }
@@ -52,30 +51,31 @@ impl Dictionaries {
         (inputs, span): (&[Arc<Run>], Span),
     ) -> Result<Compression> {
         self.0.retain(|id, _| catalog.get(*id).is_some());
-        let limit_bytes = dir.budget.limit_bytes();
+        let budget = &dir.budget;
+        let share_bytes = budget.limit_bytes() / budget.member_count().max(1);
         let stored_bytes: u64 = version.runs.iter().map(|run| run.bytes()).sum();
-        let outgrown = stored_bytes >= dir.tuning.uncompressed_bytes_max.min(limit_bytes) as u64;
+        let outgrown = stored_bytes >= dir.tuning.uncompressed_bytes_max as u64
+            || (stored_bytes >= share_bytes as u64
+                && stored_bytes.max(budget.mapped_bytes()) >= budget.limit_bytes() as u64);
+        let value_bytes_max = if is_behind(version) { 0 } else { budget.limit_bytes() / 32 };
         let mut compression = Compression::default();
-        if !is_behind(version) {
-            compression.value_bytes_max = limit_bytes / 32;
-        }
         for (id, (bytes, found)) in states_of(inputs, span).into_iter().filter(|(id, _)| catalog.get(*id).is_some()) {
-            // A store that has shrunk keeps what is compressed, or it would grow again.
-            if bytes < STEP_BYTES_MIN.min(dir.tuning.step_bytes as u64 / 2) || (!outgrown && found.is_none()) {
-                continue;
+            let mut chosen = None;
+            // A store that has shrunk goes on compressing, or it would grow again.
+            if bytes >= STEP_BYTES_MIN.min(dir.tuning.step_bytes as u64 / 2) && (outgrown || found.is_some()) {
+                let has_room = self.0.values().filter(|choice| choice.dictionary.is_some()).count()
+                    <= share_bytes / BUDGET_BYTES_PER_DICTIONARY;
+                let choice = self.0.entry(id).or_default();
+                if choice.merged_bytes >= choice.review_at_bytes && (has_room || choice.dictionary.is_some()) {
+                    let current = choice.dictionary.take().or_else(|| found.clone());
+                    choice.dictionary = Sample::take(inputs, span, catalog, id)?.best(current);
+                    choice.review_at_bytes += (4 * choice.merged_bytes).clamp(REVIEW_BYTES_MIN, REVIEW_BYTES_MAX);
+                }
+                choice.merged_bytes += bytes;
+                chosen = choice.dictionary.clone().map(|dictionary| (dictionary, value_bytes_max));
             }
-            let has_room = self.0.values().filter(|choice| choice.dictionary.is_some()).count()
-                <= limit_bytes / dir.budget.member_count().max(1) / BUDGET_BYTES_PER_DICTIONARY;
-            let choice = self.0.entry(id).or_default();
-            if choice.merged_bytes >= choice.review_at_bytes && (has_room || choice.dictionary.is_some()) {
-                let current = choice.dictionary.take().map(|(dictionary, _)| dictionary).or(found);
-                let lease = |it: &Dictionary| dir.budget.pin(Pinned::FileMetadata, it.memory_bytes());
-                choice.dictionary =
-                    Sample::take(inputs, span, catalog, id)?.best(current).map(|it| (it.clone(), lease(&it)));
-                choice.review_at_bytes += (4 * choice.merged_bytes).clamp(REVIEW_BYTES_MIN, REVIEW_BYTES_MAX);
-            }
-            choice.merged_bytes += bytes;
-            compression.dictionaries.extend(choice.dictionary.as_ref().map(|(it, _)| (id, it.clone())));
+            // What is compressed stays so in any case.
+            compression.extend(chosen.or(found.map(|dictionary| (dictionary, 0))).map(|it| (id, it)));
         }
         Ok(compression)
     }
@@ -136,7 +136,10 @@ impl Sample {
         let saved_bytes = |dictionary: &Arc<Dictionary>| {
             let mut encoder = Encoder::default();
             encoder.select(Some(dictionary), usize::MAX);
-            value_bytes - encoder.stored_bytes(judging)
+            for value in judging {
+                let _ = encoder.encode(Entry { key: None, value: Some(value), stamp_ms: None }.into());
+            }
+            encoder.saved_bytes as usize
         };
         let new = (value_bytes > bytes / 4).then(|| Dictionary::train(training)).flatten();
         let candidates = [(new, 0), (current, bytes / 10)].into_iter().filter_map(|(it, lead)| Some((it?, lead)));

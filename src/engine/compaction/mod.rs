@@ -44,16 +44,18 @@ impl Step {
     ) -> Result<Written> {
         match self {
             Self::Remove { expired_entries, .. } => {
-                Ok(Written { slices: Vec::new(), expired_entries: *expired_entries })
+                Ok(Written { expired_entries: *expired_entries, ..Written::default() })
             }
             Self::Merge { inputs, span, .. } => {
                 let start = version.position_of(inputs[0]).expect("the step was planned on this version");
                 let (inputs, older) = version.runs[start..].split_at(inputs.len());
                 let compression = dictionaries.choose(dir, version, catalog, (inputs, *span))?;
-                let postpones = !compression.dictionaries.is_empty() && dictionaries::is_behind(version);
+                let buffer_bytes = if compression.is_empty() { 0 } else { 4 * dir.buffer_bytes() };
+                let _buffers = dir.budget.lease(buffer_bytes);
                 let mut writer = RunWriter::new(dir, catalog, now_ms, older, *span).compress(compression);
                 merge_rows(inputs, *span, |id| catalog.get(id), |state, row, it| writer.write(state, row, it, false))?;
                 let written = writer.finish()?;
+                let postpones = written.passed_over && dictionaries::is_behind(version);
                 written.slices.iter().filter(|_| postpones).for_each(|slice| _ = slice.file.owes_compression.set(()));
                 Ok(written)
             }
@@ -72,6 +74,7 @@ impl Step {
         match self {
             Self::Remove { run, slice, .. } => version.remove_slice(*run, *slice),
             Self::Merge { inputs, output, span, payer } => {
+                version.note_shrinking(inputs[0], written.saved_bytes);
                 version.replace(inputs, *span, Run { id: *output, slices: written.slices });
                 if payer.is_sweep() {
                     version.sweep_from = span.last + 1;

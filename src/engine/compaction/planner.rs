@@ -1,7 +1,5 @@
 //! Chooses the next step. Each activity earns credit from flushed bytes and pays for the bytes that it writes.
 
-use std::sync::Arc;
-
 use super::Step;
 use super::cleanup::Survey;
 use crate::engine::catalog::Catalog;
@@ -74,6 +72,13 @@ impl Payer {
     pub(super) fn is_sweep(self) -> bool {
         matches!(self, Self::Sweep | Self::IdleSweep)
     }
+}
+
+/// A run, as far as it decides a tier merge.
+struct Candidate {
+    id: RunId,
+    bytes: u64,
+    ttl_share: f64,
 }
 
 struct TierMerge {
@@ -270,30 +275,32 @@ impl Planner {
     /// The smallest stretch of idle runs that together are `fanout` times their largest. Each byte is therefore
     /// merged once for each factor of `fanout` in the store's size.
     fn similar_runs(&self, version: &Version, catalog: &Catalog, fanout: f64) -> Option<Vec<RunId>> {
-        let busy = |run: &Arc<Run>| self.merges.iter().any(|it| it.output == run.id || it.inputs.contains(&run.id));
-        let expire_apart = |runs: &[Arc<Run>]| {
-            version.runs.len() < RUNS_KEPT_APART_MAX
-                && runs.iter().map(|run| ttl_share(run, catalog)).sum::<f64>() > TTL_SHARE_MAX
-        };
+        let keeps_apart = version.runs.len() < RUNS_KEPT_APART_MAX;
         let floor = RUN_BYTES_MIN.min(self.tuning.step_bytes as u64 / 8).max(1);
-        let mut best: Option<(u64, &[Arc<Run>])> = None;
-        for idle in version.runs.split(busy) {
-            let sizes: Vec<_> = idle.iter().map(|run| run.bytes().max(floor)).collect();
+        let runs = Vec::from_iter(version.runs.iter().map(|run| Candidate {
+            id: run.id,
+            bytes: run.bytes().max(floor),
+            ttl_share: if keeps_apart { ttl_share(run, catalog) } else { 0.0 },
+        }));
+        let busy = |run: &Candidate| self.merges.iter().any(|it| it.output == run.id || it.inputs.contains(&run.id));
+        let expire_together = |runs: &&[Candidate]| runs.iter().map(|run| run.ttl_share).sum::<f64>() <= TTL_SHARE_MAX;
+        let mut best: Option<(u64, &[Candidate])> = None;
+        for idle in runs.split(busy) {
             for start in 0..idle.len() {
                 let (mut total, mut largest) = (0, 0);
                 let Some(end) = (start..idle.len()).find(|at| {
-                    (total, largest) = (total + sizes[*at], largest.max(sizes[*at]));
+                    (total, largest) = (total + idle[*at].bytes, largest.max(idle[*at].bytes));
                     total as f64 >= fanout * largest as f64
                 }) else {
                     continue;
                 };
                 if best.is_none_or(|(least, _)| total < least) {
                     // Neighbours of the same class come along, or they would be stranded between larger runs.
-                    let small = |size: &&u64| **size <= largest + largest / 2;
-                    let newer = sizes[..start].iter().rev().take_while(small).count();
-                    let older = sizes[end + 1..].iter().take_while(small).count();
-                    let runs = &idle[start - newer..=end + older];
-                    best = if expire_apart(runs) { best } else { Some((total, runs)) };
+                    let small = |run: &&Candidate| run.bytes <= largest + largest / 2;
+                    let newer = idle[..start].iter().rev().take_while(small).count();
+                    let older = idle[end + 1..].iter().take_while(small).count();
+                    let stretches = [&idle[start - newer..=end + older], &idle[start..=end]];
+                    best = stretches.into_iter().find(expire_together).map(|runs| (total, runs)).or(best);
                 }
             }
         }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::dir::{LocalFile, WorkDir};
+use super::dir::WorkDir;
+use super::file::LocalFile;
 use crate::engine::layer::Layer;
 use crate::error::{IoContext, Result};
 use crate::sst::{FileId, FileInfo, Probe, RowCursor, RowKind, Span, Table, TableState, TableWriter};

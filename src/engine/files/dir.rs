@@ -1,36 +1,37 @@
-//! The working directory and the files in it.
+//! The working directory.
 //!
 //! Nothing here is synced: after a crash, a file is used again only if its digest matches a manifest. Only names of
 //! the form `silt-<file id>.sst` are ever removed, so other files in the directory are safe.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Weak};
 
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::clip::Clip;
+use super::file::LocalFile;
 use super::version::Version;
-use crate::budget::{Budget, MapLease, Pinned, PinnedLease};
+use crate::budget::{Budget, Pinned, PinnedLease};
 use crate::engine::config::{Config, Tuning};
 use crate::engine::residency::Residency;
 use crate::error::{Error, IoContext, Result};
 use crate::fs::{self, FileWriter, Fs};
-use crate::sst::{FileId, FileInfo, Span, Table};
+use crate::sst::{Dictionary, FileId, FileInfo, Table};
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 const LOCK_NAME: &str = "silt.lock";
 
 pub(in crate::engine) struct WorkDir {
-    fs: Arc<dyn Fs>,
+    pub(super) fs: Arc<dyn Fs>,
     path: PathBuf,
     pub(in crate::engine) budget: Budget,
     pub(in crate::engine) tuning: Tuning,
     pub(in crate::engine) residency: Arc<Residency>,
     /// The length of its open files.
-    open_bytes: std::sync::atomic::AtomicU64,
+    pub(super) open_bytes: std::sync::atomic::AtomicU64,
     writer_id: u64,
     keeps_restart_files: bool,
     files_created: AtomicU64,
@@ -38,6 +39,8 @@ pub(in crate::engine) struct WorkDir {
     running: AtomicBool,
     /// The files of the last completed checkpoint. They refer back to this, so stopping the engine empties it.
     restart_files: Mutex<Vec<Arc<LocalFile>>>,
+    /// By address, since files share a dictionary.
+    dictionary_leases: Mutex<HashMap<usize, Weak<PinnedLease>>>,
 }
 
 impl WorkDir {
@@ -56,7 +59,7 @@ impl WorkDir {
             // Files in memory come out of the budget, and compaction needs room for a few steps beside them.
             tuning.step_bytes = tuning.step_bytes.min(budget.limit_bytes() / 256);
         }
-        let (residency, open_bytes, files_created, running, restart_files) = Default::default();
+        let (residency, open_bytes, files_created, running, restart_files, dictionary_leases) = Default::default();
         let keeps_restart_files = config.keeps_restart_files && fs.survives_restart();
         let dir = Self {
             fs,
@@ -70,6 +73,7 @@ impl WorkDir {
             files_created,
             running,
             restart_files,
+            dictionary_leases,
         };
         Ok((Arc::new(dir), lock))
     }
@@ -128,6 +132,16 @@ impl WorkDir {
                 file.map.mapped.release(file.table.data_bytes() as usize);
             }
         }
+    }
+
+    pub(super) fn lease(&self, dictionary: &Arc<Dictionary>) -> Arc<PinnedLease> {
+        let (mut leases, address) = (self.dictionary_leases.lock(), Arc::as_ptr(dictionary).addr());
+        leases.get(&address).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let lease = Arc::new(self.budget.pin(Pinned::FileMetadata, dictionary.memory_bytes()));
+            leases.retain(|_, other| other.strong_count() > 0);
+            leases.insert(address, Arc::downgrade(&lease));
+            lease
+        })
     }
 
     /// The error for a write that would need more mappings than the budget has.
@@ -242,97 +256,5 @@ impl FileCheck {
             return Err(Error::corrupt(origin, 0, "the file's digest is not the one in its manifest"));
         }
         Ok(())
-    }
-}
-
-/// An open SST file. It is removed when the last version, snapshot or cursor lets go of it.
-pub(in crate::engine) struct LocalFile {
-    pub(in crate::engine) table: Table,
-    pub(in crate::engine) info: FileInfo,
-    /// If not, it has holes where the key groups of other stores were.
-    pub(in crate::engine) is_whole: bool,
-    /// Its values would have been compressed, had compaction not been behind.
-    pub(in crate::engine) owes_compression: OnceLock<()>,
-    /// What stands in for it in checkpoints, if it is not whole and they have no copy of it.
-    clip: OnceLock<Clip>,
-    dir: Arc<WorkDir>,
-    map: MapLease,
-    _metadata: PinnedLease,
-    /// For the table's copy of its lines. It is `None` if they are damaged, which is for a read to report.
-    lines: OnceLock<Option<PinnedLease>>,
-}
-
-impl LocalFile {
-    pub(in crate::engine) fn open(dir: &Arc<WorkDir>, info: FileInfo, is_whole: bool) -> Result<Arc<Self>> {
-        let path = dir.path_of(info.id);
-        let mut map = dir.fs.map_pages(&path).and_then(|it| MapLease::new(&dir.budget, it)).during("map", &path)?;
-        let table = Table::open(map.mapped.bytes(), path)?;
-        if table.id() != info.id {
-            return Err(Error::corrupt(table.path(), 0, "the file has another id than its manifest says"));
-        }
-        // Indexes and filters are small and all needed, so reading around a fault in them pays.
-        map.expect_random_reads(table.data_bytes() as usize);
-        Ok(Self::new(dir, table, map, info, is_whole))
-    }
-
-    /// A file from elsewhere, to read in a directory where no engine runs.
-    pub(in crate::engine) fn foreign(dir: &Arc<WorkDir>, table: Table) -> Result<Arc<Self>> {
-        let map = MapLease::new(&dir.budget, bytes::Bytes::new().into()).during("map", table.path())?;
-        let info = FileInfo { id: table.id(), bytes: table.data_bytes(), digest: 0 };
-        Ok(Self::new(dir, table, map, info, false))
-    }
-
-    fn new(dir: &Arc<WorkDir>, table: Table, map: MapLease, info: FileInfo, is_whole: bool) -> Arc<Self> {
-        dir.open_bytes.fetch_add(info.bytes, Ordering::Relaxed);
-        Arc::new(Self {
-            map,
-            _metadata: dir.budget.pin(Pinned::FileMetadata, table.memory_bytes()),
-            lines: OnceLock::new(),
-            owes_compression: OnceLock::new(),
-            table,
-            info,
-            is_whole,
-            clip: OnceLock::new(),
-            dir: dir.clone(),
-        })
-    }
-
-    pub(super) fn hold_lines(&self) {
-        let (budget, bytes) = (&self.dir.budget, self.table.line_bytes());
-        let limit_bytes = budget.limit_bytes();
-        // Writers make room only afterwards, so this takes no more than the budget has for overdrafts.
-        let fits = budget.pinned_bytes(Pinned::FileMetadata) + bytes <= limit_bytes / 3
-            && budget.used_bytes() + bytes <= limit_bytes - limit_bytes / 8;
-        if fits && self.is_whole && self.map.mapped.address().is_some() {
-            self.lines.get_or_init(|| {
-                let lease = budget.pin(Pinned::FileMetadata, bytes);
-                self.table.hold_lines().ok()?;
-                self.map.mapped.expect_random_reads(self.info.bytes as usize);
-                Some(lease)
-            });
-        }
-    }
-
-    pub(in crate::engine) fn clip(&self) -> Option<&Clip> {
-        self.clip.get()
-    }
-
-    /// Makes sure that [`Self::clip`] has the rows in `owned`.
-    pub(in crate::engine) fn write_clip(&self, owned: Span) -> Result<()> {
-        if self.clip().is_none() {
-            // Of two threads that get here at once, one writes in vain.
-            let _ = self.clip.set(Clip::write(&self.dir, &self.table, owned)?);
-        }
-        Ok(())
-    }
-}
-
-impl Drop for LocalFile {
-    fn drop(&mut self) {
-        self.dir.open_bytes.fetch_sub(self.info.bytes, Ordering::Relaxed);
-        if self.dir.is_running() {
-            // A checkpoint has its own copy. If this fails or is lost in a crash, the next open removes the file.
-            let _ = self.dir.remove(self.info.id);
-        }
     }
 }

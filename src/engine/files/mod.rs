@@ -2,12 +2,14 @@
 
 mod clip;
 mod dir;
+mod file;
 mod lookup;
 mod merge;
 mod run_writer;
 mod version;
 
-pub(super) use dir::{FileCheck, LocalFile, WorkDir};
+pub(super) use dir::{FileCheck, WorkDir};
+pub(super) use file::LocalFile;
 pub(super) use lookup::Lookup;
 pub(super) use merge::merge_rows;
 pub(super) use run_writer::{Compression, RunWriter, Written};

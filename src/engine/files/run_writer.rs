@@ -7,7 +7,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::dir::{LocalFile, WorkDir};
+use super::dir::WorkDir;
+use super::file::LocalFile;
 use super::lookup::Lookup;
 use super::version::{Run, Slice};
 use crate::budget::Lease;
@@ -30,6 +31,10 @@ const SAMPLED_BYTES_MAX: usize = 4 << 10;
 pub(in crate::engine) struct Written {
     pub(in crate::engine) slices: Vec<Slice>,
     pub(in crate::engine) expired_entries: u64,
+    /// What compression has taken off the input.
+    pub(in crate::engine) saved_bytes: u64,
+    /// Whether a value was left uncompressed for its length.
+    pub(in crate::engine) passed_over: bool,
 }
 
 impl Written {
@@ -38,13 +43,8 @@ impl Written {
     }
 }
 
-/// Which values to compress. By default it is none.
-#[derive(Default)]
-pub(in crate::engine) struct Compression {
-    pub(in crate::engine) dictionaries: HashMap<StateIndex, Arc<Dictionary>>,
-    /// A longer value is compressed only if it comes so.
-    pub(in crate::engine) value_bytes_max: usize,
-}
+/// The states to compress, each with its dictionary and a length. A longer value is compressed only if it comes so.
+pub(in crate::engine) type Compression = HashMap<StateIndex, (Arc<Dictionary>, usize)>;
 
 pub(in crate::engine) struct RunWriter<'a> {
     catalog: &'a Catalog,
@@ -155,7 +155,8 @@ impl<'a> RunWriter<'a> {
         let horizon = match self.horizon {
             Some((group, id, horizon)) if (group, id) == (row.group, state.id) => horizon,
             _ => {
-                self.encoder.select(self.compression.dictionaries.get(&state.id), self.compression.value_bytes_max);
+                let (dictionary, bytes_max) = self.compression.get(&state.id).map(|(it, max)| (it, *max)).unzip();
+                self.encoder.select(dictionary, bytes_max.unwrap_or(0));
                 self.horizon
                     .insert((row.group, state.id, self.catalog.cleanup_horizon(state, row.group, self.now_ms)))
                     .2
@@ -265,7 +266,8 @@ impl<'a> RunWriter<'a> {
 
     pub(in crate::engine) fn finish(mut self) -> Result<Written> {
         self.files.finish(&mut self.tally)?;
-        Ok(Written { slices: std::mem::take(&mut self.files.slices), expired_entries: self.tally.expired_entries })
+        let (slices, Encoder { saved_bytes, passed_over, .. }) = (std::mem::take(&mut self.files.slices), self.encoder);
+        Ok(Written { slices, expired_entries: self.tally.expired_entries, saved_bytes, passed_over })
     }
 }
 

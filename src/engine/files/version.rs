@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::clip::Clip;
-use super::dir::LocalFile;
+use super::file::LocalFile;
 use crate::engine::catalog::StateIndex;
 use crate::sst::{Span, Table};
 
@@ -199,6 +199,16 @@ impl Version {
             *run = Arc::new(run.replaced(span, if run.id == output.id { &output.slices } else { &[] }));
         }
         self.runs.retain(|run| !run.slices.is_empty());
+    }
+
+    /// Says that compression takes `bytes` off the runs from `run` on, and so off what newer ones supersede.
+    pub(in crate::engine) fn note_shrinking(&mut self, run: RunId, bytes: u64) {
+        let Some(at) = self.position_of(run).filter(|_| bytes > 0) else { return };
+        let (newer, older) = self.runs.split_at_mut(at);
+        let kept = 1.0 - bytes as f64 / older.iter().map(|run| run.bytes()).sum::<u64>() as f64;
+        for slice in newer.iter_mut().flat_map(|run| &mut Arc::make_mut(run).slices) {
+            slice.supersedes_bytes = (slice.supersedes_bytes as f64 * kept) as u64;
+        }
     }
 
     pub(in crate::engine) fn remove_slice(&mut self, run: RunId, slice: usize) {

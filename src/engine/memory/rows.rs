@@ -43,7 +43,7 @@ impl<'a> Change<'a> {
     #[inline(always)]
     pub(in crate::engine) fn entry(&self) -> Option<Entry<'a>> {
         match self {
-            Self::Set(entry) | Self::Append(entry) | Self::Put(entry) => Some(*entry),
+            Self::Set(entry) | Self::Append(entry) | Self::Put(entry) | Self::Defer(entry) => Some(*entry),
             _ => None,
         }
     }
@@ -60,7 +60,7 @@ impl<'a> Change<'a> {
         match (self, self.entry().map_or(0, |entry| entry.encoded_len())) {
             (Self::Extend { body, .. }, _) => body.len(),
             (Self::PutAll(body), _) => body.len().min(LEAF_BYTES_MAX),
-            (Self::Append(_) | Self::Put(_), len @ ..=64) => 2 * len,
+            (Self::Append(_) | Self::Put(_) | Self::Defer(_), len @ ..=64) => 2 * len,
             (_, len @ ..=INLINE_BYTES_MAX) => len,
             _ => 0,
         }
@@ -220,16 +220,15 @@ impl Rows {
         if !record.header.has(SPILLED) {
             let (range, bytes_max) = match change {
                 Change::Set(_) | Change::Append(_) => (body.len()..body.len(), INLINE_BYTES_MAX),
-                Change::Put(put) => {
+                Change::Put(put) | Change::Defer(put) => {
                     (spill::locate(body, put.map_key()), leaf_bytes_max(put.encoded_len()).max(body.len()))
                 }
                 Change::RemoveBelow(floor) => (0..spill::locate(body, floor).start, INLINE_BYTES_MAX),
-                Change::Defer(_) => (0..0, 0),
                 _ => return address,
             };
-            // Only a tree has a floor and a backlog.
-            let needs_tree = matches!((change, whole), (Change::RemoveBelow(_), false) | (Change::Defer(_), _));
-            if !needs_tree && body.len() - range.len() + entry.map_or(0, |entry| entry.encoded_len()) <= bytes_max {
+            // Only a tree can remember a floor.
+            let needs_floor = matches!(change, Change::RemoveBelow(_)) && !whole;
+            if !needs_floor && body.len() - range.len() + entry.map_or(0, |entry| entry.encoded_len()) <= bytes_max {
                 return self.splice(address, range, entry);
             }
             let spill = match change {

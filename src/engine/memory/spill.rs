@@ -229,15 +229,25 @@ impl Tree {
     #[inline]
     pub(super) fn defer(&mut self, entry: &Entry<'_>) {
         self.take_backlog_while(Backlog::is_due);
-        let (backlog, boundary) = &mut **self.backlog.get_or_insert_with(|| {
-            let last = self.leaves.values().next_back().map(|leaf| [last_key(leaf), &[0]].concat());
-            Box::new((Backlog::default(), last.unwrap_or_default()))
-        });
+        let Some((backlog, boundary)) = self.backlog.as_deref_mut() else { return self.begin_backlog(entry) };
         if compare(entry.map_key(), boundary).is_ge() {
             backlog.push(entry);
         } else {
             self.set(entry.map_key(), Some(entry));
         }
+    }
+
+    /// Takes in the leaves, of which there is mostly one: all keys below theirs would otherwise have to join them.
+    #[cold]
+    fn begin_backlog(&mut self, entry: &Entry<'_>) {
+        let leaves = mem::take(&mut self.leaves);
+        (self.bytes, self.backlog) = (0, Some(Box::default()));
+        for mut leaf in leaves.values().map(Vec::as_slice) {
+            while !leaf.is_empty() {
+                self.defer(&take_own(&mut leaf, true));
+            }
+        }
+        self.defer(entry);
     }
 
     #[inline]
