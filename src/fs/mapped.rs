@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -55,15 +56,15 @@ impl Mapped {
         None
     }
 
-    /// Takes the pages of the first `bytes` out of the process. They stay readable, and in the kernel's cache for as
+    /// Takes the pages of `range` out of the process. They stay readable, and in the kernel's cache for as
     /// long as it has room.
     #[allow(unsafe_code)]
-    pub(crate) fn release(&self, bytes: usize) {
+    pub(crate) fn release(&self, range: Range<usize>) {
         #[cfg(unix)]
-        if let Some(map) = &self.map {
+        if let Some(map) = self.map.as_ref().filter(|map| map.get(range.clone()).is_some()) {
             // SAFETY: the map is shared and read-only, so its pages come back from the file with the same bytes, and
             // the range lies within it. A refusal leaves the pages where they are.
-            let _ = unsafe { map.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, 0, bytes.min(map.len())) };
+            let _ = unsafe { map.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, range.start, range.len()) };
         }
     }
 }

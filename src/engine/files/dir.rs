@@ -129,7 +129,7 @@ impl WorkDir {
         if self.residency.take_due(bytes_min) {
             let restart_files = self.restart_files.lock().clone();
             for file in version.files().iter().chain(&restart_files) {
-                file.map.mapped.release(file.table.data_bytes() as usize);
+                file.map.mapped.release(0..file.table.data_bytes() as usize);
             }
         }
     }

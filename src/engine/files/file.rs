@@ -69,7 +69,7 @@ impl LocalFile {
             self.lines.get_or_init(|| {
                 let lease = budget.pin(Pinned::Lines, bytes);
                 self.table.hold_lines().ok()?;
-                self.map.mapped.release(self.info.bytes as usize);
+                self.map.mapped.release(self.table.data_bytes() as usize..self.info.bytes as usize);
                 self.map.mapped.expect_random_reads(self.info.bytes as usize);
                 Some(lease)
             });
