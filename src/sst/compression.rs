@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use xxhash_rust::xxh3::xxh3_128;
-use zstd::zstd_safe::{self, CParameter, DCtx, DDict};
+use zstd::zstd_safe::{self, CParameter, DCtx, DDict, zstd_sys};
 
 use super::entry::Entry;
 use super::table::Table;
@@ -49,9 +49,33 @@ impl Dictionary {
         })
     }
 
-    /// `None` if the samples are too few.
+    /// The fronts of the first samples become its content, and the others give its statistics. zstd's own search for
+    /// content takes tens of milliseconds and several megabytes, and the values of a state are alike enough without it.
+    #[allow(unsafe_code)]
     pub(crate) fn train(samples: &[Vec<u8>]) -> Option<Arc<Self>> {
-        Self::of(zstd::dict::from_samples(samples, DICTIONARY_BYTES).ok()?)
+        let (mut content, mut rest) = (Vec::<u8>::new(), samples);
+        while content.len() < DICTIONARY_BYTES && rest.len() > samples.len() / 2 {
+            content.extend(rest.split_off_first()?.iter().take(DICTIONARY_BYTES / 4));
+        }
+        let (bodies, lengths) = (rest.concat(), Vec::from_iter(rest.iter().map(Vec::len)));
+        let mut bytes = vec![0; DICTIONARY_BYTES];
+        // zstd cuts it further, to make room for the statistics.
+        content.truncate(DICTIONARY_BYTES);
+        // SAFETY: each pointer comes with the length of its own vector, and `lengths` add up to that of `bodies`.
+        let len = unsafe {
+            zstd_sys::ZDICT_finalizeDictionary(
+                bytes.as_mut_ptr().cast(),
+                bytes.len(),
+                content.as_ptr().cast(),
+                content.len(),
+                bodies.as_ptr().cast(),
+                lengths.as_ptr(),
+                lengths.len().try_into().ok().filter(|count| *count > 0)?,
+                zstd_sys::ZDICT_params_t { compressionLevel: ZSTD_LEVEL, notificationLevel: 0, dictID: 0 },
+            )
+        };
+        // An error code is larger than any length.
+        Self::of(bytes.get(..len)?.to_vec())
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {

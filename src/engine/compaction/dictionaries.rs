@@ -128,7 +128,7 @@ impl Sample {
         }
     }
 
-    /// The dictionary to use, if one saves a fifth of the state. A new one must save a tenth more than the `current`,
+    /// The dictionary to use, if one saves 30% of the state. A new one must save a tenth more than the `current`,
     /// since all values are then compressed again.
     fn best(&self, current: Option<Arc<Dictionary>>) -> Option<Arc<Dictionary>> {
         let ([training, judging], bytes) = (&self.halves, self.bytes / 2);
@@ -144,6 +144,9 @@ impl Sample {
         let new = (value_bytes > bytes / 4).then(|| Dictionary::train(training)).flatten();
         let candidates = [(new, 0), (current, bytes / 10)].into_iter().filter_map(|(it, lead)| Some((it?, lead)));
         let judged = candidates.map(|(dictionary, lead)| (saved_bytes(&dictionary) + lead, dictionary));
-        judged.max_by_key(|(saved, _)| *saved).filter(|(saved, _)| *saved > bytes / 5).map(|(_, dictionary)| dictionary)
+        judged
+            .max_by_key(|(saved, _)| *saved)
+            .filter(|(saved, _)| *saved > bytes / 10 * 3)
+            .map(|(_, dictionary)| dictionary)
     }
 }
