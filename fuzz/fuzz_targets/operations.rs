@@ -21,8 +21,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         tuning.memtable_bytes_max = 20_000;
     }
     let value_bytes_max = [30, 600, 6000, 150_000][usize::from(sizes >> 2 & 3)];
-    let shape =
-        Shape { keys: u32::from(keys % 16) + 1, map_keys: u32::from(keys / 16) * 8 + 2, value_bytes_max, compressible: false, events: 1500 };
+    let shape = Shape {
+        keys: u32::from(keys % 16) + 1,
+        map_keys: u32::from(keys / 16) * 8 + 2,
+        value_bytes_max,
+        compressible: false,
+        events: 1500,
+    };
     let seeds = steps.as_chunks().0.iter().map(|step| u16::from_le_bytes(*step).into());
     History::run(seeds, shape, Budget::simulated(1 << 20), tuning);
 });
