@@ -27,6 +27,7 @@ mod interleavings;
 mod sst;
 mod state;
 mod sync;
+mod weak_map;
 
 pub use budget::Budget;
 pub use checkpoint::{

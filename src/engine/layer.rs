@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::backlog::Backlog;
 use super::body::{MapKey, compare, take_own};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sst::{Entry, Hides, Piece, PieceCursor, RowKind, Stored};
 
 pub(super) type Layers<'a> = SmallVec<Layer<'a>, 4>;
@@ -116,7 +116,11 @@ impl<'a> Layer<'a> {
     }
 
     /// Visits all entries and tombstones.
-    pub(super) fn for_each(&mut self, keyed: bool, mut visit: impl FnMut(Stored<'a>) -> Result<()>) -> Result<()> {
+    pub(super) fn for_each<E: From<Error>>(
+        &mut self,
+        keyed: bool,
+        mut visit: impl FnMut(Stored<'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
         while let Some(entry) = if keyed { self.advance().map(|()| self.head)? } else { self.next(false)? } {
             visit(entry)?;
         }
@@ -138,11 +142,11 @@ impl<'a> Layer<'a> {
 
 /// Visits what `layers` add up to, in order. A map's tombstones are among it.
 #[inline]
-pub(super) fn for_each_entry<'a>(
+pub(super) fn for_each_entry<'a, E: From<Error>>(
     kind: RowKind,
     layers: &mut [Layer<'a>],
-    mut visit: impl FnMut(Stored<'a>) -> Result<()>,
-) -> Result<()> {
+    mut visit: impl FnMut(Stored<'a>) -> Result<(), E>,
+) -> Result<(), E> {
     if kind != RowKind::Map {
         let visible = if kind == RowKind::Value { layers.len().min(1) } else { layers.len() };
         return layers[..visible].iter_mut().rev().try_for_each(|layer| layer.for_each(false, &mut visit));

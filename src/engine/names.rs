@@ -57,7 +57,7 @@ impl RowNames {
             let (catalog, mut names) = (&self.catalog, Vec::new());
             self.bytes.clear();
             let wanted = |id| catalog.get(id).filter(|_| self.states.contains(&id));
-            merge_rows(&self.version.runs, span, wanted, |state, row, layers| {
+            merge_rows(&self.version.runs, span, wanted, |state, row, layers| -> Result<()> {
                 let horizon =
                     if state.hide_expired { catalog.horizon(state, row.group, self.now_ms) } else { Horizon::NONE };
                 if has_live_entry(state.kind(), layers, horizon)? {

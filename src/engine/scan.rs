@@ -48,14 +48,14 @@ impl Snapshot {
     ) -> Result<(), E> {
         let ids = Vec::from_iter(self.catalog.iter().map(|state| state.id));
         let index_of = |id| ids.binary_search(&id).ok().filter(|index| wanted(*index));
-        let (mut failure, mut read_bytes, mut buffer) = (None, 0, Vec::new());
+        let (mut read_bytes, mut buffer) = (0, Vec::new());
         for group in self.manifest().key_groups().iter() {
             let (span, state_of) = (Span::of_groups(group.0, group.0), |id| index_of(id).and(self.catalog.get(id)));
-            let merged = merge_rows(&self.version.runs, span, state_of, |state, row, layers| {
+            merge_rows(&self.version.runs, span, state_of, |state, row, layers| {
                 let (index, horizon) =
                     (index_of(state.id).unwrap_or_default(), self.catalog.reader_horizon(state, group.0, self.now_ms));
                 let mut starts_row = true;
-                let mut found = |stored: Stored<'_>| {
+                let mut found = |stored: Stored<'_>| -> Result<(), E> {
                     read_bytes += stored.entry.encoded_len() + row.key.len();
                     if read_bytes >= SWEEP_BYTES {
                         self.dir.swept(&self.version, std::mem::take(&mut read_bytes) as u64);
@@ -72,14 +72,10 @@ impl Snapshot {
                         item: Item { bytes, stamp_ms: horizon.stamp(entry.stamp_ms) },
                         expired: horizon.expired(entry.stamp_ms),
                     };
-                    visit(scanned).map_err(|error| {
-                        failure = Some(error);
-                        crate::Error::Closed
-                    })
+                    visit(scanned)
                 };
                 for_each_entry(state.kind(), layers, &mut found)
-            });
-            merged.map_err(|error| failure.take().unwrap_or_else(|| error.into()))?;
+            })?;
         }
         Ok(())
     }

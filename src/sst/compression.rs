@@ -4,8 +4,7 @@
 //! lookup decompresses only what it returns, and a merge copies a value without decompressing it.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::{fmt, io};
 
 use parking_lot::Mutex;
@@ -17,6 +16,7 @@ use zstd::zstd_safe::{self, CParameter, DCtx, DDict, zstd_sys};
 use super::entry::Entry;
 use super::table::Table;
 use crate::error::Result;
+use crate::weak_map::WeakMap;
 
 /// The longest value that may be compressed, which bounds what a reader allocates.
 const COMPRESSED_VALUE_BYTES_MAX: usize = 4 << 20;
@@ -25,12 +25,13 @@ pub(crate) const COMPRESSED_VALUE_BYTES_MIN: usize = 16;
 /// Every file repeats it, and a larger one gains nothing on short records.
 const DICTIONARY_BYTES: usize = 2 << 10;
 const BUFFER_BYTES_KEPT: usize = 128 << 10;
-const ZSTD_LEVEL: i32 = 1;
+/// The fastest level that still codes entropy, which is most of the gain on keys and numbers.
+pub(super) const ZSTD_LEVEL: i32 = 1;
 /// Every frame begins with this, so it is not stored.
 const MAGIC: [u8; 4] = zstd_safe::MAGICNUMBER.to_le_bytes();
 
 /// Files share a dictionary in memory too, since its decoding tables are fifteen times its size.
-static OPEN: Mutex<BTreeMap<u128, Weak<Dictionary>>> = Mutex::new(BTreeMap::new());
+static OPEN: Mutex<WeakMap<u128, Dictionary>> = Mutex::new(WeakMap::new());
 
 pub(crate) struct Dictionary {
     bytes: Box<[u8]>,
@@ -41,12 +42,8 @@ impl Dictionary {
     /// Equal bytes give the same dictionary. It is `None` if they are not one.
     pub(super) fn of(bytes: Vec<u8>) -> Option<Arc<Self>> {
         let (digest, mut open) = (xxh3_128(&bytes), OPEN.lock());
-        open.get(&digest).and_then(Weak::upgrade).or_else(|| {
-            let dictionary = Arc::new(Self { decoder: DDict::try_create(&bytes)?, bytes: bytes.into() });
-            open.retain(|_, other| other.strong_count() > 0);
-            open.insert(digest, Arc::downgrade(&dictionary));
-            Some(dictionary)
-        })
+        open.get(&digest)
+            .or_else(|| Some(open.insert(digest, Self { decoder: DDict::try_create(&bytes)?, bytes: bytes.into() })))
     }
 
     /// The fronts of the first samples become its content, and the others give its statistics. zstd's own search for
@@ -246,7 +243,12 @@ impl Encoder {
     }
 }
 
-/// Fails unless the value shrinks by an eighth, which is what makes it worth decompressing.
+/// The most that `bytes` may take compressed. They must shrink by an eighth to be worth decompressing.
+pub(super) fn compressed_bytes_max(bytes: usize) -> usize {
+    bytes - bytes.div_ceil(8)
+}
+
+/// Fails if the value shrinks too little.
 fn compress<'f>(
     compressor: &mut Option<zstd::bulk::Compressor<'static>>,
     dictionary: &Dictionary,
@@ -264,6 +266,6 @@ fn compress<'f>(
     frame.clear();
     frame.reserve(zstd_safe::compress_bound(value.len()));
     compressor.compress_to_buffer(value, frame)?;
-    let stored = frame.strip_prefix(&MAGIC).filter(|stored| stored.len() < value.len() - value.len() / 8);
+    let stored = frame.strip_prefix(&MAGIC).filter(|stored| stored.len() <= compressed_bytes_max(value.len()));
     stored.ok_or_else(|| io::ErrorKind::FileTooLarge.into())
 }

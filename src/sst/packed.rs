@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::checksum_matches;
+use super::compression::{ZSTD_LEVEL, compressed_bytes_max};
 use super::layout::{Extent, FOREIGN_SHARE_MIN};
 use super::manifest::FileId;
 use super::row::KeyGroups;
@@ -18,8 +19,6 @@ use crate::error::{Error, IoContext, Result};
 
 const MAGIC: Magic = *b"SILT.OBJ";
 pub(crate) const FRAME_BYTES_MAX: usize = 256 << 10;
-/// The fastest level that still codes entropy, which is most of the gain on keys and numbers.
-const ZSTD_LEVEL: i32 = 1;
 /// After a frame that does not compress, this many are stored without a try.
 const FRAMES_SKIPPED: u32 = 7;
 
@@ -107,8 +106,8 @@ impl Packer {
             if self.skipped > 0 {
                 self.skipped -= 1;
             } else {
-                // A frame must shrink by an eighth to be worth decompressing. If it does not fit, this fails.
-                let room = &mut self.packed[..part.len() - part.len().div_ceil(8)];
+                // If the frame shrinks too little, it does not fit and this fails.
+                let room = &mut self.packed[..compressed_bytes_max(part.len())];
                 match self.compressor.compress_to_buffer(part, room) {
                     Ok(len) => part = &self.packed[..len],
                     Err(_) => self.skipped = FRAMES_SKIPPED,

@@ -198,19 +198,12 @@ impl View {
         };
         // In a host's file, the key could be in any group.
         let group = self.max_parallelism().map(|groups| request.group(groups).0);
-        let (mut failure, mut starts_row) = (None, true);
+        let mut starts_row = true;
         for group in group.map_or(Ok(self.key_groups()), |group| KeyGroups::new(group, group))?.iter() {
-            let read =
-                self.snapshot.read_row(name, &RowKey::new(group, key, namespace)?, map_key, now_ms, |map_key, it| {
-                    let (starts_row, value, time_ms) = (std::mem::take(&mut starts_row), it.bytes, it.stamp_ms);
-                    let entry =
-                        Entry { state, group, key, namespace, starts_row, map_key, value, time_ms, expired: false };
-                    visit(entry).map_err(|error| {
-                        failure = Some(error);
-                        Error::Closed
-                    })
-                });
-            read.map_err(|error| failure.take().unwrap_or_else(|| error.into()))?;
+            self.snapshot.read_row(name, &RowKey::new(group, key, namespace)?, map_key, now_ms, |map_key, it| {
+                let (starts_row, value, time_ms) = (std::mem::take(&mut starts_row), it.bytes, it.stamp_ms);
+                visit(Entry { state, group, key, namespace, starts_row, map_key, value, time_ms, expired: false })
+            })?;
         }
         Ok(())
     }

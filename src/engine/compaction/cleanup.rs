@@ -2,6 +2,7 @@
 //! compression, from metadata alone.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 
 use super::Step;
 use super::dictionaries::is_behind;
@@ -99,7 +100,7 @@ impl<'a> Survey<'a> {
                 let foreign =
                     |owned| 1.0 - table.bytes_in(owned) as f64 / table.data_bytes() as f64 >= FOREIGN_SHARE_MIN;
                 urgent |= owned.is_some_and(foreign);
-                urgent |= slice.file.owes_compression.get().is_some() && !is_behind(version);
+                urgent |= slice.file.owes_compression.load(Ordering::Relaxed) && !is_behind(version);
                 if urgent || lifeless || dead_share >= DEAD_SHARE_MIN {
                     let expired_entries = expired_sum * slice.share();
                     findings.push(Finding {

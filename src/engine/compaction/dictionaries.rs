@@ -109,9 +109,10 @@ impl Sample {
     fn take(runs: &[Arc<Run>], span: Span, catalog: &Catalog, state: StateIndex) -> Result<Self> {
         let (mut sample, mut buffer) = (Self::default(), Vec::new());
         let state_of = |id| catalog.get(id).filter(|_| id == state);
+        // A full sample ends the walk with no error.
         let ended = merge_rows(runs, span, state_of, |state, row, layers| {
             sample.bytes += row.key.len() + row.namespace.len();
-            for_each_entry(state.kind(), layers, |stored| {
+            for_each_entry(state.kind(), layers, |stored| -> Result<(), Option<Error>> {
                 let entry = stored.open(&mut buffer)?;
                 let value = entry.value.map_or(&[][..], |value| &value[..value.len().min(SAMPLED_VALUE_BYTES)]);
                 sample.bytes += entry.map_key().len() + value.len() + 2;
@@ -119,13 +120,10 @@ impl Sample {
                     let [first, second] = &mut sample.halves;
                     if first.len() > second.len() { second } else { first }.push(value.to_vec());
                 }
-                if sample.bytes < SAMPLE_BYTES { Ok(()) } else { Err(Error::Closed) }
+                if sample.bytes < SAMPLE_BYTES { Ok(()) } else { Err(None) }
             })
         });
-        match ended {
-            Ok(()) | Err(Error::Closed) => Ok(sample),
-            Err(error) => Err(error),
-        }
+        ended.err().flatten().map_or(Ok(sample), Err)
     }
 
     /// The dictionary to use, if one saves 30% of the state. A new one must save a tenth more than the `current`,

@@ -15,6 +15,7 @@ mod dictionaries;
 mod planner;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 pub(super) use cleanup::holds_expired;
 pub(super) use crowding::Crowding;
@@ -56,7 +57,7 @@ impl Step {
                 merge_rows(inputs, *span, |id| catalog.get(id), |state, row, it| writer.write(state, row, it, false))?;
                 let written = writer.finish()?;
                 let postpones = written.passed_over && dictionaries::is_behind(version);
-                written.slices.iter().filter(|_| postpones).for_each(|slice| _ = slice.file.owes_compression.set(()));
+                written.slices.iter().for_each(|slice| slice.file.owes_compression.store(postpones, Ordering::Relaxed));
                 Ok(written)
             }
         }

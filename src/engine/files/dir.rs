@@ -4,10 +4,9 @@
 //! the form `silt-<file id>.sst` are ever removed, so other files in the directory are safe.
 
 use std::any::Any;
-use std::collections::HashMap;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -21,6 +20,7 @@ use crate::fs::{self, FileWriter, Fs};
 use crate::sst::{Dictionary, FileId, FileInfo, Table};
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use crate::weak_map::WeakMap;
 
 const LOCK_NAME: &str = "silt.lock";
 
@@ -40,7 +40,7 @@ pub(in crate::engine) struct WorkDir {
     /// The files of the last completed checkpoint. They refer back to this, so stopping the engine empties it.
     restart_files: Mutex<Vec<Arc<LocalFile>>>,
     /// By address, since files share a dictionary.
-    dictionary_leases: Mutex<HashMap<usize, Weak<PinnedLease>>>,
+    dictionary_leases: Mutex<WeakMap<usize, PinnedLease>>,
 }
 
 impl WorkDir {
@@ -59,7 +59,7 @@ impl WorkDir {
             // Files in memory come out of the budget, and compaction needs room for a few steps beside them.
             tuning.step_bytes = tuning.step_bytes.min(budget.limit_bytes() / 256);
         }
-        let (residency, open_bytes, files_created, running, restart_files, dictionary_leases) = Default::default();
+        let (residency, open_bytes, files_created, running, restart_files) = Default::default();
         let keeps_restart_files = config.keeps_restart_files && fs.survives_restart();
         let dir = Self {
             fs,
@@ -73,7 +73,7 @@ impl WorkDir {
             files_created,
             running,
             restart_files,
-            dictionary_leases,
+            dictionary_leases: Mutex::new(WeakMap::new()),
         };
         Ok((Arc::new(dir), lock))
     }
@@ -136,12 +136,9 @@ impl WorkDir {
 
     pub(super) fn lease(&self, dictionary: &Arc<Dictionary>) -> Arc<PinnedLease> {
         let (mut leases, address) = (self.dictionary_leases.lock(), Arc::as_ptr(dictionary).addr());
-        leases.get(&address).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let lease = Arc::new(self.budget.pin(Pinned::FileMetadata, dictionary.memory_bytes()));
-            leases.retain(|_, other| other.strong_count() > 0);
-            leases.insert(address, Arc::downgrade(&lease));
-            lease
-        })
+        leases
+            .get(&address)
+            .unwrap_or_else(|| leases.insert(address, self.budget.pin(Pinned::FileMetadata, dictionary.memory_bytes())))
     }
 
     /// The error for a write that would need more mappings than the budget has.

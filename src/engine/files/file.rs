@@ -1,5 +1,6 @@
 //! An open SST file, and what it holds of the budget.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use super::clip::Clip;
@@ -16,7 +17,7 @@ pub(in crate::engine) struct LocalFile {
     /// If not, it has holes where the key groups of other stores were.
     pub(in crate::engine) is_whole: bool,
     /// Its values would have been compressed, had compaction not been behind.
-    pub(in crate::engine) owes_compression: OnceLock<()>,
+    pub(in crate::engine) owes_compression: AtomicBool,
     /// What stands in for it in checkpoints, if it is not whole and they have no copy of it.
     clip: OnceLock<Clip>,
     dir: Arc<WorkDir>,
@@ -54,7 +55,7 @@ impl LocalFile {
             _metadata: dir.budget.pin(Pinned::FileMetadata, table.memory_bytes()),
             _dictionaries: table.states().iter().filter_map(|it| Some(dir.lease(it.dictionary.as_ref()?))).collect(),
             lines: OnceLock::new(),
-            owes_compression: OnceLock::new(),
+            owes_compression: AtomicBool::new(false),
             table,
             info,
             is_whole,

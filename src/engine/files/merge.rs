@@ -5,17 +5,17 @@ use std::sync::Arc;
 use super::version::Run;
 use crate::engine::catalog::{State, StateIndex};
 use crate::engine::layer::Layer;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sst::{Hides, Row, RowCursor, Section, Span, Table};
 
 /// Calls `visit` for each row in `span`, with the versions of it that are not wholly hidden. `state_of` selects
-/// the states.
-pub(in crate::engine) fn merge_rows<'a>(
+/// the states. The first error ends the walk.
+pub(in crate::engine) fn merge_rows<'a, E: From<Error>>(
     runs: &'a [Arc<Run>],
     span: Span,
     state_of: impl Fn(StateIndex) -> Option<&'a State>,
-    mut visit: impl FnMut(&'a State, &Row<'a>, &mut [Layer<'a>]) -> Result<()>,
-) -> Result<()> {
+    mut visit: impl FnMut(&'a State, &Row<'a>, &mut [Layer<'a>]) -> Result<(), E>,
+) -> Result<(), E> {
     let mut inputs: Vec<(&State, &Table, &Section, Span)> = Vec::new();
     for slice in runs.iter().flat_map(|run| run.overlapping(span).iter().rev()) {
         let Some(span) = slice.span.intersect(span) else { continue };
