@@ -213,12 +213,12 @@ impl Budget {
         self.0.pinned_bytes[kind as usize].load(Ordering::Relaxed)
     }
 
-    /// Whether `bytes` more of [`Pinned::Lines`] fit. Those get a quarter of what can be reclaimed. Writers make room
+    /// Whether `bytes` more of [`Pinned::Lines`] fit. Those get `share` of what can be reclaimed. Writers make room
     /// only afterwards, so they also take no more at once than there is for overdrafts.
-    pub(crate) fn has_room_for_lines(&self, bytes: usize) -> bool {
+    pub(crate) fn has_room_for_lines(&self, bytes: usize, share: f64) -> bool {
         let pinned = [Pinned::FileMetadata, Pinned::TimerQueues].map(|kind| self.pinned_bytes(kind));
         let others = pinned[0] + pinned[1] + self.0.file_bytes.load(Ordering::Relaxed);
-        self.pinned_bytes(Pinned::Lines) + bytes <= self.0.limit_bytes.saturating_sub(others) / 4
+        self.pinned_bytes(Pinned::Lines) + bytes <= (self.0.limit_bytes.saturating_sub(others) as f64 * share) as usize
             && self.used_bytes() + bytes <= self.0.limit_bytes - self.0.limit_bytes / 8
     }
 

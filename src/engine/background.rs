@@ -270,7 +270,7 @@ impl Shared {
         drop(status);
         drop(unclipped);
         self.check_sound()?;
-        if self.dir.residency.reads_files() {
+        if self.dir.wants_lines() {
             version.hold_lines();
         }
         if inbox.ticks > 0 {

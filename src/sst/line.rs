@@ -10,6 +10,13 @@ pub(super) const LINE_WORDS: usize = 7;
 /// A line without its checksum.
 pub(super) type Words = [u64; LINE_WORDS];
 
+/// The two parts of a file that consist of lines.
+#[derive(Clone, Copy)]
+pub(crate) enum Lines {
+    Index,
+    Filter,
+}
+
 #[repr(align(64))]
 pub(super) struct Line(pub(super) [u8; LINE_BYTES]);
 

@@ -30,6 +30,7 @@ pub(crate) use cursor::{PieceCursor, RowCursor};
 pub(crate) use entry::Entry;
 pub(crate) use filter::Probe;
 pub(crate) use layout::FOREIGN_SHARE_MIN;
+pub(crate) use line::Lines;
 pub use manifest::{FileId, FileInfo, Manifest};
 pub(crate) use manifest::{Horizon, ManifestData, SliceRecord, StateRecord};
 pub(crate) use meta::{Section, StateMeta};

@@ -1,6 +1,7 @@
 //! Reads an SST file in place.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -12,7 +13,7 @@ use super::entry::Entry;
 use super::filter::{Parts, Probe};
 use super::index::{self, BLOCKS_PER_LINE, BlockAddress};
 use super::layout::{self, Extent};
-use super::line::{self, LINE_BYTES, Line};
+use super::line::{self, LINE_BYTES, Line, Lines};
 use super::manifest::FileId;
 use super::meta::{MAGIC, Meta, Section, StateMeta};
 use super::piece::{self, CHECKSUM_BYTES, Hides, Piece};
@@ -25,6 +26,11 @@ use crate::error::{Error, Result};
 const READ_AHEAD_BYTES: usize = 256 << 10;
 /// More than this is worth a system call, which fetches its pages together.
 const SINGLE_PAGES_BYTES_MAX: usize = 8 << 10;
+/// A lookup makes that call for a block of this size too, if it lies on two pages. A cached block that is smaller takes
+/// less time to read than the call.
+const STRADDLING_BYTES_MIN: usize = 1 << 10;
+/// Where pages are larger, some calls are in vain.
+const PAGE_BYTES: usize = 4 << 10;
 
 pub(crate) struct Table {
     bytes: Bytes,
@@ -32,8 +38,8 @@ pub(crate) struct Table {
     filter_offset: usize,
     filter: Parts,
     index_offset: usize,
-    /// A copy of the index and the filter that has passed its checksums.
-    held: OnceLock<Box<[Line]>>,
+    /// By [`Lines`]: a copy that has passed its checksums.
+    held: [OnceLock<Box<[Line]>>; 2],
     /// Sorted by key group, then state.
     sections: Vec<Section>,
     /// The bytes of all sections before each one, and last those of all.
@@ -70,7 +76,7 @@ impl Table {
         }
         let mut bytes_before = vec![0];
         sections.iter().for_each(|section| bytes_before.push(bytes_before[bytes_before.len() - 1] + section.bytes));
-        let (seed, held) = (id.seed(), OnceLock::new());
+        let (seed, held) = (id.seed(), Default::default());
         Ok(Self { bytes, seed, filter_offset, filter, index_offset, held, sections, bytes_before, states, id, path })
     }
 
@@ -98,20 +104,25 @@ impl Table {
             + states.sum::<usize>()
     }
 
-    /// The length of the index and the filter.
-    pub(crate) fn line_bytes(&self) -> usize {
-        self.filter_offset - self.index_offset + self.filter.lines() * LINE_BYTES
+    /// Where `part` lies in the file.
+    #[inline(always)]
+    pub(crate) fn range_of(&self, part: Lines) -> Range<usize> {
+        match part {
+            Lines::Index => self.index_offset..self.filter_offset,
+            Lines::Filter => self.filter_offset..self.filter_offset + self.filter.lines() * LINE_BYTES,
+        }
     }
 
-    /// Copies the index and the filter to memory, where they need no further checks and cannot be evicted.
-    pub(crate) fn hold_lines(&self) -> Result<()> {
-        let mut lines = Vec::with_capacity(self.line_bytes() / LINE_BYTES);
-        for offset in (self.index_offset..).step_by(LINE_BYTES).take(self.line_bytes() / LINE_BYTES) {
+    /// Copies `part` to memory, where it needs no further checks and cannot be evicted.
+    pub(crate) fn hold(&self, part: Lines) -> Result<()> {
+        let offsets = self.range_of(part).step_by(LINE_BYTES);
+        let mut lines = Vec::with_capacity(offsets.len());
+        for offset in offsets {
             let line = Line(*self.mapped_line(offset));
             self.check_line(&line.0, offset)?;
             lines.push(line);
         }
-        self.held.get_or_init(|| lines.into());
+        self.held[part as usize].get_or_init(|| lines.into());
         Ok(())
     }
 
@@ -122,7 +133,7 @@ impl Table {
 
     /// The whole file, front to back.
     pub(crate) fn extents(&self) -> Vec<Extent> {
-        let record = Extent::of_all((self.bytes.len() - self.filter_offset - self.filter.lines() * LINE_BYTES) as u64);
+        let record = Extent::of_all((self.bytes.len() - self.range_of(Lines::Filter).end) as u64);
         layout::blocks_and_index(&self.sections).into_iter().chain(self.filter.extents()).chain([record]).collect()
     }
 
@@ -165,14 +176,14 @@ impl Table {
 
     #[inline(always)]
     pub(crate) fn prefetch(&self, probe: Probe) {
-        self.filter_line(probe).inspect(|offset| self.prefetch_line(*offset));
+        self.filter_line(probe).inspect(|offset| self.prefetch_line(Lines::Filter, *offset));
     }
 
     /// `offset` may be out of bounds.
     #[inline(always)]
-    fn prefetch_line(&self, offset: usize) {
-        match self.held.get().and_then(|lines| lines.first()) {
-            Some(first) => prefetch(&first.0, offset.wrapping_sub(self.index_offset)),
+    fn prefetch_line(&self, part: Lines, offset: usize) {
+        match self.held[part as usize].get().and_then(|lines| lines.first()) {
+            Some(first) => prefetch(&first.0, offset.wrapping_sub(self.range_of(part).start)),
             None => prefetch(&self.bytes, offset),
         }
     }
@@ -181,7 +192,7 @@ impl Table {
     #[inline]
     pub(crate) fn may_contain(&self, probe: Probe) -> Result<bool> {
         let Some(offset) = self.filter_line(probe) else { return Ok(false) };
-        Ok(probe.is_in(self.line(offset)?))
+        Ok(probe.is_in(self.line(Lines::Filter, offset)?))
     }
 
     #[inline(always)]
@@ -190,9 +201,9 @@ impl Table {
     }
 
     #[inline(always)]
-    fn line(&self, offset: usize) -> Result<&[u8; LINE_BYTES]> {
-        match self.held.get() {
-            Some(lines) => Ok(&lines[(offset - self.index_offset) / LINE_BYTES].0),
+    fn line(&self, part: Lines, offset: usize) -> Result<&[u8; LINE_BYTES]> {
+        match self.held[part as usize].get() {
+            Some(lines) => Ok(&lines[(offset - self.range_of(part).start) / LINE_BYTES].0),
             None => self.check_line(self.mapped_line(offset), offset),
         }
     }
@@ -211,12 +222,12 @@ impl Table {
     }
 
     pub(super) fn address(&self, block: u32) -> Result<BlockAddress> {
-        Ok(index::address(self.line(self.index_line(block))?, block))
+        Ok(index::address(self.line(Lines::Index, self.index_line(block))?, block))
     }
 
     #[inline]
     fn last_at_most(&self, section: &Section, hash: u32) -> Result<Option<BlockAddress>> {
-        index::last_at_most(section, hash, |block| self.line(self.index_line(block)))
+        index::last_at_most(section, hash, |block| self.line(Lines::Index, self.index_line(block)))
     }
 
     #[inline(always)]
@@ -308,8 +319,15 @@ impl Table {
         let hash = row.order_hash();
         let Some(section) = self.section(row.group, state) else { return Ok(None) };
         let guessed = self.index_line(index::guess(section, hash));
-        [guessed.wrapping_sub(LINE_BYTES), guessed + LINE_BYTES].into_iter().for_each(|at| self.prefetch_line(at));
+        [guessed.wrapping_sub(LINE_BYTES), guessed + LINE_BYTES]
+            .into_iter()
+            .for_each(|at| self.prefetch_line(Lines::Index, at));
         let Some(address) = self.last_at_most(section, hash)? else { return Ok(None) };
+        if (STRADDLING_BYTES_MIN..=SINGLE_PAGES_BYTES_MAX).contains(&(address.len as usize))
+            && address.offset as usize % PAGE_BYTES + address.len as usize > PAGE_BYTES
+        {
+            read_ahead(self.unchecked_block(address).unwrap_or_default());
+        }
         let (mut number, mut block) = (address.number, self.block(address)?);
         if address.first_hash == hash && self.starts_after(block, state, row, map_key)? {
             let Some(earlier) = self.bisect(section, number, row, |it| self.starts_after(it, state, row, map_key))?

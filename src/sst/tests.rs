@@ -209,15 +209,15 @@ impl Model {
 
     /// Makes every read, and returns the errors.
     fn errors(&self, file: &[u8]) -> Vec<Error> {
-        let table = match open(file) {
-            Ok(table) => table,
-            Err(error) => return vec![error],
-        };
-        let mut results = vec![self.check_scan(&table, Span::of_groups(0, 32_767))];
+        open(file).map_or_else(|error| vec![error], |table| self.errors_in(&table))
+    }
+
+    fn errors_in(&self, table: &Table) -> Vec<Error> {
+        let mut results = vec![self.check_scan(table, Span::of_groups(0, 32_767))];
         for present @ (group, state, _, key, namespace) in self.0.keys() {
             let longer = |bytes: &[u8]| [bytes, &[0]].concat();
             let near = [name(*group, *state, key, &longer(namespace)), name(*group, *state, &longer(key), namespace)];
-            results.extend(near.iter().chain([present]).map(|name| self.check_lookup(&table, name)));
+            results.extend(near.iter().chain([present]).map(|name| self.check_lookup(table, name)));
         }
         results.into_iter().filter_map(Result::err).collect()
     }

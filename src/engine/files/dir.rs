@@ -116,6 +116,11 @@ impl WorkDir {
         self.fs.is_nearly_full() || self.fs.free_bytes(&self.path).is_some_and(|free| free < needed_bytes)
     }
 
+    /// Whether reads go to files, or the first ones surely will. By then the kernel may have evicted filters and indexes.
+    pub(in crate::engine) fn wants_lines(&self) -> bool {
+        self.residency.reads_files() || self.open_bytes.load(Ordering::Relaxed) / 4 > self.budget.limit_bytes() as u64
+    }
+
     /// Notes that a flush, a compaction or a scan has gone through `bytes` of `version`.
     pub(in crate::engine) fn swept(&self, version: &Version, bytes: u64) {
         let batch_bytes = self.budget.limit_bytes() as u64 / 4;

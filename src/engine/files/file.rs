@@ -7,7 +7,7 @@ use super::clip::Clip;
 use super::dir::WorkDir;
 use crate::budget::{MapLease, Pinned, PinnedLease};
 use crate::error::{Error, IoContext, Result};
-use crate::sst::{FileInfo, Span, Table};
+use crate::sst::{FileInfo, Lines, Span, Table};
 use crate::sync::atomic::Ordering;
 
 /// It is removed when the last version, snapshot or cursor lets go of it.
@@ -24,8 +24,8 @@ pub(in crate::engine) struct LocalFile {
     pub(super) map: MapLease,
     _metadata: PinnedLease,
     _dictionaries: Vec<Arc<PinnedLease>>,
-    /// For the table's copy of its lines. It is `None` if they are damaged, which is for a read to report.
-    lines: OnceLock<Option<PinnedLease>>,
+    /// By [`Lines`], for the table's copy. It is `None` if they are damaged, which is for a read to report.
+    lines: [OnceLock<Option<PinnedLease>>; 2],
 }
 
 impl LocalFile {
@@ -54,7 +54,7 @@ impl LocalFile {
             map,
             _metadata: dir.budget.pin(Pinned::FileMetadata, table.memory_bytes()),
             _dictionaries: table.states().iter().filter_map(|it| Some(dir.lease(it.dictionary.as_ref()?))).collect(),
-            lines: OnceLock::new(),
+            lines: Default::default(),
             owes_compression: AtomicBool::new(false),
             table,
             info,
@@ -64,13 +64,19 @@ impl LocalFile {
         })
     }
 
-    pub(super) fn hold_lines(&self) {
-        let (budget, bytes) = (&self.dir.budget, self.table.line_bytes());
-        if self.is_whole && self.map.mapped.address().is_some() && budget.has_room_for_lines(bytes) {
-            self.lines.get_or_init(|| {
-                let lease = budget.pin(Pinned::Lines, bytes);
-                self.table.hold_lines().ok()?;
-                self.map.mapped.release(self.table.data_bytes() as usize..self.info.bytes as usize);
+    pub(super) fn hold(&self, part: Lines) {
+        let (budget, range) = (&self.dir.budget, self.table.range_of(part));
+        // Indexes stop earlier, which leaves room for the filters of files to come.
+        let share = match part {
+            Lines::Index => 1.0 / 3.0,
+            Lines::Filter => 3.0 / 8.0,
+        };
+        if self.is_whole && self.map.mapped.address().is_some() && budget.has_room_for_lines(range.len(), share) {
+            self.lines[part as usize].get_or_init(|| {
+                let lease = budget.pin(Pinned::Lines, range.len());
+                self.table.hold(part).ok()?;
+                self.map.mapped.release(range);
+                // Of an index that stays in the file, a read needs one page.
                 self.map.mapped.expect_random_reads(self.info.bytes as usize);
                 Some(lease)
             });

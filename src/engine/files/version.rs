@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::clip::Clip;
 use super::file::LocalFile;
 use crate::engine::catalog::StateIndex;
-use crate::sst::{Span, Table};
+use crate::sst::{Lines, Span, Table};
 
 pub(in crate::engine) type RunId = u64;
 
@@ -152,10 +152,12 @@ impl Version {
         self.runs.iter().flat_map(|run| &run.slices)
     }
 
-    /// Brings indexes and filters into memory, newest first, as far as there is room. The kernel would evict them
-    /// along with the blocks, and a read needs a line of each run's filter.
+    /// Brings filters and indexes into memory, newest first, as far as there is room. The kernel would evict them
+    /// along with the blocks. All filters come first: a read needs a line of each run's filter, but only one index.
     pub(in crate::engine) fn hold_lines(&self) {
-        self.slices().for_each(|slice| slice.file.hold_lines());
+        for part in [Lines::Filter, Lines::Index] {
+            self.slices().for_each(|slice| slice.file.hold(part));
+        }
     }
 
     pub(in crate::engine) fn position_of(&self, id: RunId) -> Option<usize> {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::*;
+use crate::sst::Lines;
 
 fn assert_round_trip(model: &Model) {
     for block_bytes in [0, 48, 448] {
@@ -25,6 +26,18 @@ fn random_rows() {
         let rows = rng.usize(..150);
         assert_round_trip(&Model::random(rng, rows, 12));
     });
+}
+
+#[test]
+fn the_filter_and_the_index_are_held_apart_or_together() {
+    let model = Model::random(&mut Rng::with_seed(1), 150, 12);
+    let file = model.write(FileId::new(1, 2), 48);
+    for parts in [&[Lines::Filter][..], &[Lines::Index], &[Lines::Filter, Lines::Index]] {
+        let table = open(&file).unwrap();
+        parts.iter().for_each(|part| table.hold(*part).unwrap());
+        let errors = model.errors_in(&table);
+        assert!(errors.is_empty(), "{errors:?}");
+    }
 }
 
 #[test]
