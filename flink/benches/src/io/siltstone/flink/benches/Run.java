@@ -15,8 +15,8 @@ public record Run(Arguments arguments, String backend, int size) {
             arguments.suite.measure(run, List.of(words[2].split(",")));
         } catch (Throwable failure) {
             failure.printStackTrace();
-            // Flink's threads would keep the JVM alive.
-            System.exit(1);
+            // Flink's threads would keep the JVM alive, and an orderly exit can hang while RocksDB is open.
+            Runtime.getRuntime().halt(1);
         }
         System.exit(0);
     }
