@@ -218,8 +218,15 @@ impl Budget {
     pub(crate) fn has_room_for_lines(&self, bytes: usize, share: f64) -> bool {
         let pinned = [Pinned::FileMetadata, Pinned::TimerQueues].map(|kind| self.pinned_bytes(kind));
         let others = pinned[0] + pinned[1] + self.0.file_bytes.load(Ordering::Relaxed);
-        self.pinned_bytes(Pinned::Lines) + bytes <= (self.0.limit_bytes.saturating_sub(others) as f64 * share) as usize
+        let share_bytes = (self.0.limit_bytes.saturating_sub(others) as f64 * share) as usize;
+        self.pinned_bytes(Pinned::Lines) + bytes <= share_bytes.min(self.0.fixed_bytes_max().saturating_sub(others))
             && self.used_bytes() + bytes <= self.0.limit_bytes - self.0.limit_bytes / 8
+    }
+
+    /// What open files hold in memory, if that leaves too little for rows.
+    pub(crate) fn excess_metadata_bytes(&self) -> Option<usize> {
+        Some(self.pinned_bytes(Pinned::FileMetadata) + self.pinned_bytes(Pinned::Lines))
+            .filter(|bytes| *bytes > self.0.fixed_bytes_max())
     }
 
     /// An empty file system whose files count against this budget.
@@ -249,16 +256,28 @@ impl Shared {
     fn charge(&self, bytes: usize) {
         self.peak_bytes.fetch_max(self.used_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes, Ordering::Relaxed);
     }
+
+    /// The most that may be in forms that a writer cannot reclaim.
+    fn fixed_bytes_max(&self) -> usize {
+        self.limit_bytes / 4 * 3
+    }
+
+    fn file_bytes_max(&self) -> usize {
+        let line_bytes = self.pinned_bytes[Pinned::Lines as usize].load(Ordering::Relaxed);
+        (self.limit_bytes / 5 * 3).min(self.fixed_bytes_max().saturating_sub(line_bytes))
+    }
 }
 
 impl Quota for Shared {
     fn take(&self, bytes: usize) -> io::Result<()> {
-        let max = self.limit_bytes / 5 * 3;
+        let max = self.file_bytes_max();
         let within = |used: usize| Some(used + bytes).filter(|used| *used <= max);
         self.file_bytes.try_update(Ordering::Relaxed, Ordering::Relaxed, within).map_err(|_| {
             io::Error::new(
                 io::ErrorKind::StorageFull,
-                format!("state in memory is limited to {max} bytes, 60% of the budget"),
+                format!(
+                    "state in memory is limited to {max} bytes: 60% of the budget, or less beside large stores on disk"
+                ),
             )
         })?;
         self.charge(bytes);
@@ -266,7 +285,7 @@ impl Quota for Shared {
     }
 
     fn is_nearly_used_up(&self) -> bool {
-        self.file_bytes.load(Ordering::Relaxed) > self.limit_bytes / 20 * 9
+        self.file_bytes.load(Ordering::Relaxed) > self.file_bytes_max() / 4 * 3
     }
 
     fn give_back(&self, bytes: usize) {

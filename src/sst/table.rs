@@ -115,6 +115,7 @@ impl Table {
 
     /// Copies `part` to memory, where it needs no further checks and cannot be evicted.
     pub(crate) fn hold(&self, part: Lines) -> Result<()> {
+        read_ahead(&self.bytes[self.range_of(part)]);
         let offsets = self.range_of(part).step_by(LINE_BYTES);
         let mut lines = Vec::with_capacity(offsets.len());
         for offset in offsets {

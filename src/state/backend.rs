@@ -22,7 +22,8 @@ impl Backend {
 
     /// State in memory, and checkpoints in storage. No working file is written to disk.
     ///
-    /// The state's files may take up to 60% of the budget. Beyond that, writes and checkpoints fail.
+    /// The state's files may take up to 60% of the budget, or less if they share it with large stores on disk. Beyond
+    /// that, writes and checkpoints fail.
     pub fn memory() -> Self {
         Self { work: None, checkpoints: Arc::new(DiskFs) }
     }

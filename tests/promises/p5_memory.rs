@@ -195,6 +195,31 @@ fn a_full_disk_is_an_error_until_space_returns() -> Result<()> {
 }
 
 #[test]
+fn a_store_in_memory_leaves_room_for_the_filters_of_one_on_disk() -> Result<()> {
+    without_hanging(|| {
+        let (dir, rows) = (tempfile::tempdir()?, 500_000);
+        let mut loader = Tenant::open(DiskFs, dir.path().join("large"), &Budget::default())?;
+        for batch in 0..20 {
+            (batch..rows)
+                .step_by(20)
+                .try_for_each(|key| loader.store.key(&key).state(loader.state).set(&String::new()))?;
+            loader.store.checkpoint(&())?.wait()?;
+        }
+        drop(loader);
+
+        let budget = Budget::new(2 * MIB);
+        let mut large = Tenant::open(DiskFs, dir.path().join("large"), &budget)?;
+        assert!(budget.used_bytes() > budget.limit_bytes() / 4, "filters take only {} bytes", budget.used_bytes());
+        let mut store =
+            Store::builder(dir.path().join("small")).backend(siltstone::Backend::memory()).budget(&budget).open()?;
+        let mut small = Tenant { state: store.register(ValueState::new("state"))?, store, budget };
+        let end = small.load_until_full(0);
+        small.verify(end)?;
+        Ok(large.load(rows..rows + 1000)?)
+    })
+}
+
+#[test]
 fn one_stores_full_disk_does_not_stop_another() -> Result<()> {
     without_hanging(|| {
         let (full, budget) = (SimFs::default(), Budget::new(2 * MIB));

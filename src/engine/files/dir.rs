@@ -153,10 +153,8 @@ impl WorkDir {
 
     /// Fails if the metadata of all open files leaves the budget no room for rows.
     pub(in crate::engine) fn check_metadata(&self) -> Result<()> {
-        let (bytes, limit_bytes) = (self.budget.pinned_bytes(Pinned::FileMetadata), self.budget.limit_bytes());
-        if bytes <= limit_bytes / 4 * 3 {
-            return Ok(());
-        }
+        let Some(bytes) = self.budget.excess_metadata_bytes() else { return Ok(()) };
+        let limit_bytes = self.budget.limit_bytes();
         let reason = format!(
             "the metadata of open files takes {bytes} of the budget's {limit_bytes} bytes; \
              raise the budget, or use fewer states or key groups"

@@ -65,14 +65,15 @@ impl LocalFile {
     }
 
     pub(super) fn hold(&self, part: Lines) {
-        let (budget, range) = (&self.dir.budget, self.table.range_of(part));
+        let (budget, range, held) = (&self.dir.budget, self.table.range_of(part), &self.lines[part as usize]);
         // Indexes stop earlier, which leaves room for the filters of files to come.
         let share = match part {
             Lines::Index => 1.0 / 3.0,
             Lines::Filter => 3.0 / 8.0,
         };
-        if self.is_whole && self.map.mapped.address().is_some() && budget.has_room_for_lines(range.len(), share) {
-            self.lines[part as usize].get_or_init(|| {
+        let wanted = held.get().is_none() && self.is_whole && self.map.mapped.address().is_some();
+        if wanted && budget.has_room_for_lines(range.len(), share) {
+            held.get_or_init(|| {
                 let lease = budget.pin(Pinned::Lines, range.len());
                 self.table.hold(part).ok()?;
                 self.map.mapped.release(range);
