@@ -8,6 +8,8 @@ use crate::engine::{Engine, Setup};
 use crate::scenarios::Cells;
 
 impl<K: AsRef<[u8]>, R: Rows> Cells<K> for Ordered<R> {
+    const RANDOM_LOAD_MAX: u32 = R::RANDOM_LOAD_MAX;
+
     fn open(setups: &[Setup], states: usize) -> Result<Vec<Self>> {
         setups.iter().map(|setup| Self::with_columns(setup, &vec![Access::Points; states])).collect()
     }

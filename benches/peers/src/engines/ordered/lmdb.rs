@@ -29,6 +29,9 @@ fn running<'a>(transaction: &'a mut Option<RwTxn<'static>>) -> Result<&'a mut Rw
 }
 
 impl Rows for Lmdb {
+    /// Once the kernel starts writing dirty pages back, a random load writes each of them many times.
+    const RANDOM_LOAD_MAX: u32 = 10_000_000;
+
     /// LMDB has no background work, so an expired row stays until it is overwritten.
     fn open(setup: &Setup, columns: &[Access], _: Option<&Expiry>) -> Result<Self> {
         // SAFETY: the directory is new and ours alone, so nothing else changes the mapped file, and one thread runs one

@@ -39,6 +39,9 @@ impl Access {
 
 /// Sorted rows in columns, one column for each state. A column is named by its position in what `open` was given.
 pub trait Rows: Durable + Sized {
+    /// See [`Cells::RANDOM_LOAD_MAX`](crate::scenarios::Cells::RANDOM_LOAD_MAX).
+    const RANDOM_LOAD_MAX: u32 = u32::MAX;
+
     /// With `expiry`, every row is stamped, and the store may drop those that have expired.
     fn open(setup: &Setup, columns: &[Access], expiry: Option<&Expiry>) -> Result<Self>;
 

@@ -68,8 +68,13 @@ impl<K: Name, C: Cells<K>> Dataset<K, C> {
         let setups = (0..layout.stores).map(setup).collect::<Result<Vec<_>>>()?;
         let stores = C::open(&setups, layout.states as usize)?;
         let mut dataset = Self { stores, setups, data, checksum: Checksum::default(), layout, key: K::default() };
-        let mut bytes = Vec::new();
-        for index in 0..layout.records {
+        let (mut bytes, mut sorted) = (Vec::new(), Vec::new());
+        if layout.records > C::RANDOM_LOAD_MAX {
+            sorted.extend(0..layout.records);
+            sorted.sort_by_cached_key(|index| dataset.data.key((index / layout.states).into()));
+        }
+        for at in 0..layout.records {
+            let index = sorted.get(at as usize).copied().unwrap_or(at);
             value(&dataset.data, index, &mut bytes);
             let (store, state) = dataset.select(index);
             dataset.stores[store].put(state, &dataset.key, &bytes)?;

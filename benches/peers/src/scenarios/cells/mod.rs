@@ -17,6 +17,9 @@ use crate::engine::{Key, Setup};
 
 /// Byte strings under keys of type `K`, in states that are known by their number.
 pub trait Cells<K>: Durable + Sized {
+    /// More records than this are loaded in the order of their [`Key`].
+    const RANDOM_LOAD_MAX: u32 = u32::MAX;
+
     /// One store for each setup. They may pool their memory.
     fn open(setups: &[Setup], states: usize) -> Result<Vec<Self>>;
 
