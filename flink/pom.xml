@@ -20,6 +20,7 @@
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <cargo.target>${project.basedir}/../target</cargo.target>
+    <cargo.output>${cargo.target}/release</cargo.output>
     <cargo.skip>false</cargo.skip>
   </properties>
 
@@ -76,7 +77,7 @@
     <finalName>siltstone-flink</finalName>
     <resources>
       <resource>
-        <directory>${cargo.target}/release</directory>
+        <directory>${cargo.output}</directory>
         <targetPath>io/siltstone/flink/native/${os.name}-${os.arch}</targetPath>
         <includes>
           <include>libsiltstone_jni.so</include>
