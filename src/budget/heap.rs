@@ -74,10 +74,24 @@ impl Drop for HeapLease {
 }
 
 impl Budget {
+    /// Counts freed bytes that no lease will take over.
+    pub(super) fn add_slack(&self, bytes: usize) {
+        self.0.slack.bytes.fetch_add(bytes, Relaxed);
+    }
+
     /// Has the allocator return its free pages, if they no longer fit. That can take milliseconds.
     pub(crate) fn trim_heap(&self) {
-        let (slack, limit_bytes) = (&self.0.slack, self.limit_bytes());
-        if slack.bytes.load(Relaxed) > limit_bytes.saturating_sub(self.used_bytes()).max(limit_bytes / 8).max(4 << 20) {
+        self.trim_heap_beyond(self.limit_bytes().saturating_sub(self.used_bytes()));
+    }
+
+    /// A store that opens can fill the budget by reading alone, before any background job looks at the heap.
+    pub(crate) fn trim_heap_for_new_store(&self) {
+        self.trim_heap_beyond(0);
+    }
+
+    fn trim_heap_beyond(&self, room_bytes: usize) {
+        let slack = &self.0.slack;
+        if slack.bytes.load(Relaxed) > room_bytes.max(self.limit_bytes() / 8).max(4 << 20) {
             slack.bytes.store(0, Relaxed);
             slack.trims.fetch_add(1, Relaxed);
             trim();

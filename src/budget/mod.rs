@@ -362,5 +362,8 @@ pub(crate) struct PinnedLease(Lease, Pinned);
 impl Drop for PinnedLease {
     fn drop(&mut self) {
         self.0.budget.0.pinned_bytes[self.1 as usize].fetch_sub(self.0.bytes, Ordering::Relaxed);
+        if matches!(self.1, Pinned::Lines) {
+            self.0.budget.add_slack(self.0.bytes);
+        }
     }
 }

@@ -86,6 +86,7 @@ impl Shared {
     ) -> Arc<Self> {
         dir.set_running(true);
         dir.keep_for_restart(version.files());
+        dir.budget.trim_heap_for_new_store();
         version.hold_lines();
         let version = Arc::new(version);
         let planner =
